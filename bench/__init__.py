@@ -1,0 +1,1 @@
+"""Benchmarks, peers and the plain-PyTorch reference."""

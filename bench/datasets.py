@@ -1,0 +1,40 @@
+"""The real data sets, read from a folder of `.npz` files (see docs/benchmarks.md)."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_digits
+
+DEFAULT_FOLDER = Path(os.environ.get("FASTDC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+VECTOR_SETS = ("mnist", "usps", "rcv1_10k", "pendigits", "yale", "umist", "pbmc", "news20_minilm")
+GRAPH_SETS = ("cora", "citeseer", "pubmed", "dblp")
+
+
+class Dataset(NamedTuple):
+    X: Any
+    y: np.ndarray
+    adjacency: sparse.csr_array | None = None
+
+    @property
+    def n_classes(self) -> int:
+        return len(np.unique(self.y))
+
+
+def load(name: str, folder: Path = DEFAULT_FOLDER) -> Dataset:
+    """Read one set as stored. "digits" is scikit-learn's and needs no folder."""
+    if name == "digits":
+        return Dataset(*load_digits(return_X_y=True))
+    with np.load(folder / f"{name}.npz") as file:
+        y = file["y"]
+        if "X" in file:
+            X = file["X"]
+        else:
+            X = sparse.csr_array((file["X_data"], file["X_indices"], file["X_indptr"]), tuple(file["X_shape"]))
+        if "edges" not in file:
+            return Dataset(X, y)
+        edges = file["edges"]
+    one_way = sparse.csr_array((np.ones(len(edges), np.float32), tuple(edges.T)), (len(y), len(y)))
+    return Dataset(X, y, one_way + one_way.T)

@@ -1,0 +1,1 @@
+"""Rows, scaling, readers and the model file."""
