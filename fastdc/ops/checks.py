@@ -1,0 +1,38 @@
+"""Argument checks shared by the public ops. None reads a tensor's values, which would stall a GPU."""
+
+import math
+
+from torch import Tensor
+
+
+def check_tensors(**arguments: tuple[Tensor, str]) -> None:
+    """Check tensors against shapes such as "n d", where a name means one size throughout."""
+    sizes: dict[str, int] = {}
+    first_name, (first, _) = next(iter(arguments.items()))
+    for name, (tensor, shape) in arguments.items():
+        if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
+            found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
+            raise TypeError(f"{name} must be a floating-point tensor, got {found}")
+        if tensor.device != first.device:
+            raise ValueError(f"{name} is on {tensor.device}, but {first_name} is on {first.device}")
+        axes = shape.split()
+        expected = tuple(sizes.get(axis, size) for axis, size in zip(axes, tensor.shape, strict=False))
+        if tensor.ndim != len(axes) or tensor.shape != expected:
+            described = ", ".join(f"{axis}={sizes[axis]}" if axis in sizes else axis for axis in axes)
+            raise ValueError(f"{name} must have shape ({described}), got {tuple(tensor.shape)}")
+        for axis, size in zip(axes, expected, strict=True):
+            if size == 0 and axis != "n":
+                raise ValueError(f"{name} has shape {expected}, but {axis} must be at least 1")
+            sizes[axis] = size
+
+
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha < math.inf:
+        raise ValueError(f"alpha must be positive and finite, got {alpha}")
+
+
+def reduction_scale(reduction: str, n: int) -> float:
+    """The factor on a loss summed over n rows. An empty batch has a mean of zero."""
+    if reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}')
+    return 1 / max(n, 1) if reduction == "mean" else 1.0

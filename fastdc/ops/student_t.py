@@ -1,0 +1,36 @@
+"""Eq. 2 and its derivative on one block of rows, in torch's own ops.
+
+Distances are expanded into matrix products, so nothing is n × K × d. The expansion cancels badly for a point
+near a centre, so it runs in float64, which also keeps autocast and TF32 away from it.
+"""
+
+import torch
+from torch import Tensor
+
+
+def squared_distances(z: Tensor, mu: Tensor, dtype: torch.dtype) -> Tensor:
+    """(n, K) from float64 codes and centres."""
+    distances = torch.addmm((mu * mu).sum(1), z, mu.T, alpha=-2).add_((z * z).sum(1, keepdim=True))
+    return distances.to(dtype).clamp_min_(0)
+
+
+def log_kernel(distances: Tensor, alpha: float) -> Tensor:
+    return (distances / alpha).log1p_().mul_(-(alpha + 1) / 2)
+
+
+def assign(distances: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+    """q, and 1 / (α + distances) written over `distances`."""
+    if alpha == 1:
+        inverse = distances.add_(1).reciprocal_()
+        return inverse / inverse.sum(1, keepdim=True), inverse
+    q = log_kernel(distances, alpha).softmax(1)  # the plain power can underflow in a whole row
+    return q, distances.add_(alpha).reciprocal_()
+
+
+def pull(weights: Tensor, z: Tensor, mu: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+    """`scale` times Σ_j w_ij (z_i − μ_j) and Σ_i w_ij (μ_j − z_i): the form of Eqs. 11 and 12."""
+    w = weights.double()
+    w_t = w.T
+    dz = (z * w.sum(1, keepdim=True)).addmm_(w, mu, beta=scale, alpha=-scale)
+    dmu = (mu * w_t.sum(1, keepdim=True)).addmm_(w_t, z, beta=scale, alpha=-scale)
+    return dz.to(weights.dtype), dmu.to(weights.dtype)
