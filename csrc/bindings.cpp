@@ -1,2 +1,53 @@
+// fastdc._core: checks shapes, releases the GIL and hands NumPy buffers to the C++ code.
+#include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
-PYBIND11_MODULE(_core, module) {}
+#include <pybind11/stl.h>
+
+#include <chrono>
+
+#include "hungarian.hpp"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace {
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+void require(bool condition, const char* message) {
+    if (!condition) throw std::invalid_argument(message);
+}
+
+// Runs job(poll) without the GIL. Polling raises KeyboardInterrupt after a Ctrl-C.
+template <class Job>
+auto interruptible(Job job) {
+    using Clock = std::chrono::steady_clock;
+    constexpr std::chrono::milliseconds kPeriod(100);  // taking the GIL can mean a 5 ms wait
+    const fastdc::Poll poll = [kPeriod, due = Clock::now() + kPeriod]() mutable {
+        if (Clock::now() < due) return;
+        py::gil_scoped_acquire gil;
+        if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+        due = Clock::now() + kPeriod;
+    };
+    py::gil_scoped_release released;
+    return job(poll);
+}
+
+template <class T>
+Array<T> to_array(const std::vector<T>& values) {
+    return Array<T>(static_cast<py::ssize_t>(values.size()), values.data());
+}
+
+Array<int64_t> hungarian(const Array<double>& cost) {
+    require(cost.ndim() == 2, "the costs must be a matrix");
+    return to_array(interruptible([&](const fastdc::Poll& poll) {
+        return fastdc::hungarian(cost.data(), cost.shape(0), cost.shape(1), poll);
+    }));
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+    module.def("hungarian", &hungarian, "cost"_a);
+}
