@@ -1,0 +1,104 @@
+"""The columns that a model was fitted on, and how later input is matched to them."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from fastdc.data.rows import Rows, densify
+
+MAX_CATEGORIES = 50
+MAX_MISSING_GENES = 0.1  # as a share of the genes that the model uses
+
+
+@dataclass(frozen=True)
+class Columns:
+    count: int  # of number columns
+    names: list[str] | None
+    levels: dict[str, list[str]]  # the values of each one-hot encoded text column
+    fill: np.ndarray | None  # the mean of each column, where gaps are filled
+
+    @classmethod
+    def fit(cls, rows: Rows, one_hot: bool | Sequence[str] = False, missing: str = "error") -> "Columns":
+        chosen = (list(rows.categories) if one_hot else []) if isinstance(one_hot, bool) else list(one_hot)
+        if unknown := [name for name in chosen if name not in rows.categories]:
+            raise ValueError(f"one_hot names {_listed(unknown)}, but X has no such text column")
+        if text := [name for name in rows.categories if name not in chosen]:
+            raise ValueError(
+                f"X has columns that are not numbers: {_listed(text)}. "
+                "Drop them, or pass one_hot=True to encode those with a few categories"
+            )
+        levels = {name: np.unique(rows.categories[name].astype(str)).tolist() for name in chosen}
+        for name, values in levels.items():
+            if len(values) > MAX_CATEGORIES:
+                raise ValueError(
+                    f"column {name!r} has {len(values)} different values; "
+                    f"one_hot encodes at most {MAX_CATEGORIES}"
+                )
+        names = None if rows.names is None else list(rows.names)
+        columns = cls(rows.n_columns, names, levels, None)
+        return replace(columns, fill=_means(columns.align(rows))) if missing == "mean" else columns
+
+    def align(self, rows: Rows, owner: str = "the model", genes: np.ndarray | None = None) -> Rows:
+        """`rows` with this model's columns in order, text encoded and gaps filled.
+
+        `genes` are the columns that a model of counts uses: a few of them may be absent, and count as zero.
+        """
+        if self.names is not None and rows.names is not None and tuple(self.names) != rows.names:
+            rows = replace(rows, column_order=_places(self.names, rows, genes), names=tuple(self.names))
+        elif rows.n_columns != self.count:
+            raise ValueError(
+                f"X has {rows.n_columns} features, but {owner} is expecting {self.count} features as input"
+            )
+        if self.levels:
+            rows = self._encoded(rows)
+        return replace(rows, fill=self.fill)
+
+    def _encoded(self, rows: Rows) -> Rows:
+        if absent := [name for name in self.levels if name not in rows.categories]:
+            raise ValueError(f"X lacks the text columns {_listed(absent)}")
+        flags = [rows.categories[name].astype(str)[:, None] == self.levels[name] for name in self.levels]
+        names = [*(self.names or []), *(f"{name}={v}" for name in self.levels for v in self.levels[name])]
+        if rows.is_sparse:
+            matrix = sparse.hstack([rows.take(), *map(sparse.csr_array, flags)], format="csr")
+        else:
+            matrix = np.hstack([densify(rows.take()).numpy(force=True), *flags])
+        return Rows(matrix, tuple(names))
+
+
+def _places(wanted: list[str], rows: Rows, genes: np.ndarray | None) -> np.ndarray:
+    given = rows.names or ()
+    needed = set(wanted)
+    repeated = [name for names in (wanted, given) for name, n in Counter(names).items() if n > 1]
+    if repeated := [name for name in repeated if name in needed]:
+        raise ValueError(f"columns cannot be matched by name, since these repeat: {_listed(repeated)}")
+    if text := [name for name in rows.categories if name in needed]:
+        raise ValueError(f"X has text in the number columns {_listed(text)}")
+    place = {name: column for column, name in enumerate(given)}
+    order = np.array([place.get(name, -1) for name in wanted], np.int64)
+    used = np.arange(len(wanted)) if genes is None else genes
+    absent = [wanted[column] for column in used[order[used] < 0]]
+    if len(absent) > (0 if genes is None else MAX_MISSING_GENES * len(genes)):
+        raise ValueError(f"X lacks {len(absent)} of the columns that the model was fitted on: {_listed(absent)}")
+    if absent := [wanted[column] for column in np.flatnonzero(order < 0)]:
+        warnings.warn(f"{len(absent)} genes are missing and count as zero: {_listed(absent)}", stacklevel=2)
+    return order
+
+
+def _means(rows: Rows) -> np.ndarray:
+    totals, counts = np.zeros(rows.n_columns), np.zeros(rows.n_columns)
+    for span in rows.spans(rows.n_columns):
+        block = densify(rows.take(span)).double()
+        totals += block.where(block.isfinite(), 0).sum(0).numpy(force=True)
+        counts += block.isnan().logical_not().sum(0).numpy(force=True)
+    if not counts.all():
+        raise ValueError(f"column {rows.column_label(int(counts.argmin()))} has no values at all")
+    return totals / counts
+
+
+def _listed(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more

@@ -1,0 +1,45 @@
+"""Principal components of dense or sparse rows."""
+
+import torch
+from torch import Tensor
+
+from fastdc.data.rows import Block, multiply
+
+_SPARE_COMPONENTS = 16
+_POWER_ITERATIONS = 3
+
+
+def principal_axes(block: Block, count: int, center: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean (d,), at most `count` leading axes (d, count) and the variance along each, in float32.
+
+    Sparse rows are centred implicitly. The result has no randomness that a caller could see.
+    """
+    n, d = block.shape
+    count = min(count, n, d)
+    if isinstance(block, Tensor):
+        block = block.float()
+        mean = block.mean(0) if center else block.new_zeros(d)
+        block = block - mean
+        offset = torch.zeros_like(mean)
+        transposed = block.T
+    else:
+        mean = offset = torch.from_numpy(block.sum(axis=0) / n).float() if center else torch.zeros(d)
+        transposed = block.T
+
+    def scatter(basis: Tensor) -> Tensor:
+        return multiply(transposed, multiply(block, basis) - offset @ basis)
+
+    width = min(count + _SPARE_COMPONENTS, n, d)
+    if isinstance(block, Tensor) and d <= 2 * _POWER_ITERATIONS * width and d <= 2 * n:
+        variances, axes = torch.linalg.eigh(block.T @ block)
+    else:
+        basis = torch.randn(d, width, generator=torch.Generator().manual_seed(0)).to(mean)
+        for _ in range(_POWER_ITERATIONS):
+            basis = torch.linalg.qr(scatter(basis)).Q.contiguous()
+        scores = multiply(block, basis) - offset @ basis
+        variances, rotation = torch.linalg.eigh(scores.T @ scores)
+        axes = basis @ rotation
+    axes = axes.flip(1)[:, :count]
+    # An axis's sign is arbitrary; fixing it keeps rounding in the input from mirroring the scores.
+    signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    return mean, (axes * signs).contiguous(), variances.flip(0)[:count].clamp_min(0) / n

@@ -1,0 +1,119 @@
+"""The one step runner: gradients from an objective, then a fused update of all parameters at once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastdc.training.ranks import ALONE, Ranks
+
+_STEPS_BETWEEN_FLUSHES = 128
+_NEGLIGIBLE_MOMENT = 1e-25
+
+
+class DivergenceError(ValueError):
+    """Training left the range of numbers, or merged every row into one cluster."""
+
+    def __init__(self, stage: str, symptom: str) -> None:
+        super().__init__(stage, symptom)
+
+    def __str__(self) -> str:
+        return f"training diverged during {self.args[0]}: {self.args[1]}. Try a lower learning_rate"
+
+
+class StepRunner:
+    """Trains `parameters` in place, with Adam or SGD with momentum.
+
+    Each parameter and its `.grad` become views of one flat buffer, so that a step is one fused update
+    and, across ranks, one reduction. Those in `lowered` are bfloat16 copies of float32 master weights
+    until `finish`.
+    """
+
+    def __init__(
+        self,
+        parameters: Sequence[Tensor],
+        stage: str,
+        optimizer: str = "adam",
+        momentum: float = 0.9,
+        lowered: Sequence[Tensor] = (),
+        ranks: Ranks = ALONE,
+    ) -> None:
+        self.stage, self.optimizer, self.momentum, self.ranks = stage, optimizer, momentum, ranks
+        self.parameters = [*lowered, *(p for p in parameters if not any(p is other for other in lowered))]
+        self.weights = torch.cat([p.detach().flatten() for p in self.parameters])
+        self.gradients = torch.zeros_like(self.weights)
+        self.moments = [torch.zeros_like(self.weights) for _ in range(2 if optimizer == "adam" else 1)]
+        self.n_steps = self.weights.new_zeros((), dtype=torch.float32)
+        self.n_lowered = sum(p.numel() for p in lowered)
+        self.low_weights = self.weights[: self.n_lowered].bfloat16()
+        self.low_gradients = torch.zeros_like(self.low_weights)
+        self._since_flush = 0
+        _bind(self.parameters, self.weights, self.gradients)
+        _bind(lowered, self.low_weights, self.low_gradients)
+
+    def run(self, objective: Callable[[], Tensor], n_steps: int, learning_rate: float) -> list[float]:
+        """Take `n_steps` steps and return the mean of each loss term.
+
+        `objective` overwrites every parameter's `.grad` and returns a vector of loss terms. One that uses
+        autograd, which adds to `.grad`, calls `self.gradients.zero_()` first.
+        """
+        totals = 0.0
+        for _ in range(n_steps):
+            totals = objective().detach() + totals  # type: ignore[assignment]
+            self._update(learning_rate)
+            self._flush_denormals()
+        means = self.ranks.mean(torch.as_tensor(totals).reshape(-1) / n_steps)
+        if not (means.sum() + self.weights.sum()).isfinite():
+            raise DivergenceError(self.stage, "the loss is no longer finite")
+        return means.tolist()
+
+    def finish(self) -> None:
+        """Give each parameter its own float32 memory again."""
+        _bind(self.parameters, self.weights, self.gradients)
+        for parameter in self.parameters:
+            parameter.data, parameter.grad = parameter.data.clone(), None
+
+    def state(self) -> dict[str, Any]:
+        return {"weights": self.weights, "moments": self.moments, "n_steps": self.n_steps}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        stored = [state["weights"], state["n_steps"], *state["moments"]]
+        for own, value in zip([self.weights, self.n_steps, *self.moments], stored, strict=True):
+            own.copy_(torch.as_tensor(value))
+        self.low_weights.copy_(self.weights[: self.n_lowered])
+        self._since_flush = int(self.n_steps) % _STEPS_BETWEEN_FLUSHES
+
+    def _update(self, learning_rate: float) -> None:
+        # These are the kernels behind torch.optim's fused=True, whose wrapper costs more than a small step.
+        if self.n_lowered:
+            self.gradients[: self.n_lowered] = self.low_gradients
+        self.ranks.mean(self.gradients)
+        self.n_steps += 1
+        tensors = [self.weights], [self.gradients], self.moments[:1]
+        shared: dict[str, Any] = {"lr": learning_rate, "weight_decay": 0.0, "maximize": False}
+        if self.optimizer == "adam":
+            adam: dict[str, Any] = {"beta1": self.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            torch._fused_adam_(*tensors, self.moments[1:], [], [self.n_steps], **adam, **shared)
+        else:
+            sgd: dict[str, Any] = {"dampening": 0.0, "nesterov": False, "is_first_step": False}
+            buffers = tensors[2] if self.momentum else []
+            torch._fused_sgd_(*tensors[:2], buffers, momentum=self.momentum, **sgd, **shared)
+        if self.n_lowered:
+            self.low_weights.copy_(self.weights[: self.n_lowered])
+
+    def _flush_denormals(self) -> None:
+        """A dead unit's momentum decays into denormal numbers, on which many CPUs crawl."""
+        self._since_flush = (self._since_flush + 1) % _STEPS_BETWEEN_FLUSHES
+        if self._since_flush == 0:
+            self.moments[0].copy_(torch.hardshrink(self.moments[0], _NEGLIGIBLE_MOMENT))
+
+
+def _bind(parameters: Sequence[Tensor], weights: Tensor, gradients: Tensor) -> None:
+    start = 0
+    for parameter in parameters:
+        span = slice(start, start + parameter.numel())
+        parameter.grad = None
+        parameter.data = weights[span].view(parameter.shape)
+        parameter.grad = gradients[span].view(parameter.shape)
+        start = span.stop
