@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "hungarian.hpp"
+#include "leiden.hpp"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -46,8 +47,21 @@ Array<int64_t> hungarian(const Array<double>& cost) {
     }));
 }
 
+Array<int32_t> leiden(const Array<int64_t>& offsets, const Array<int32_t>& targets, const Array<float>& weights,
+                      const Array<int32_t>& initial, double resolution, int n_iterations, uint64_t seed) {
+    const py::ssize_t n = initial.size();
+    require(n <= INT32_MAX && offsets.size() == n + 1, "there must be one row offset more than there are nodes");
+    require(offsets.data()[n] <= std::min(targets.size(), weights.size()), "the row offsets pass the last edge");
+    const fastdc::Adjacency adjacency{static_cast<int32_t>(n), offsets.data(), targets.data(), weights.data()};
+    return to_array(interruptible([&](const fastdc::Poll& poll) {
+        return fastdc::leiden(adjacency, {initial.data(), initial.data() + n}, resolution, n_iterations, seed, poll);
+    }));
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
     module.def("hungarian", &hungarian, "cost"_a);
+    module.def("leiden", &leiden, "offsets"_a, "targets"_a, "weights"_a, "initial"_a, "resolution"_a,
+               "n_iterations"_a, "seed"_a);
 }
