@@ -1,0 +1,19 @@
+"""Opening a saved model."""
+
+import os
+from typing import Any
+
+import fastdc
+from fastdc.data.model_file import read_state
+
+_ESTIMATORS = ("MDEC", "IDEC", "DEC", "EGAE")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The fitted estimator that `save` wrote to `path`. The file holds only numbers and text."""
+    state = read_state(path)
+    try:
+        estimator = getattr(fastdc, _ESTIMATORS[_ESTIMATORS.index(state["estimator"])])
+        return estimator._from_state(state)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: it does not describe a whole model") from error

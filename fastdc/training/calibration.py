@@ -1,0 +1,71 @@
+"""Confidence and outlier scores that mean the same for any data and any number of clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from fastdc.data.rows import NUMBERS_PER_CHUNK
+from fastdc.ops import nearest_center
+
+N_TYPICAL_ROWS = 10
+_N_QUANTILES = 501
+_POWERS = (0.5, 64.0)
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """p_j ∝ (spread + ‖z − μ_j‖²)^−power: Eq. 2's form, fitted to predict a near neighbour's cluster."""
+
+    spread: float
+    power: float
+
+    @classmethod
+    def fit(cls, codes: Tensor, centers: Tensor, neighbor_labels: Tensor) -> "Confidence":
+        """`neighbor_labels` (n, k) are the clusters of each code's neighbours in the input."""
+        every = max(1, len(codes) * len(centers) // (NUMBERS_PER_CHUNK // 4))
+        codes, neighbor_labels = codes[::every], neighbor_labels[::every]
+        spread = max(float(nearest_center(codes, centers)[1].mean()), 1e-6 * float(centers.square().mean()))
+        spread = spread or 1.0
+        if neighbor_labels.numel() == 0:
+            return cls(spread, _POWERS[1])
+        logits = cls(spread, 1.0)._logits(codes, centers)
+        observed = float(logits.gather(1, neighbor_labels).mean())
+
+        def surprise(power: float) -> float:
+            return float((power * logits).logsumexp(1).mean()) - power * observed
+
+        best = minimize_scalar(surprise, bounds=_POWERS, method="bounded", options={"xatol": 0.02})
+        return cls(spread, float(best.x))
+
+    def probabilities(self, codes: Tensor, centers: Tensor) -> Tensor:
+        return self._logits(codes, centers).softmax(1)
+
+    def _logits(self, codes: Tensor, centers: Tensor) -> Tensor:
+        origin = centers.mean(0)
+        codes, centers = codes - origin, centers - origin
+        squares = torch.addmm(centers.square().sum(1), codes, centers.T, alpha=-2)
+        squares += codes.square().sum(1, keepdim=True)
+        return squares.clamp_min_(0).add_(self.spread).log_().mul_(-self.power)
+
+
+def quantile_table(strangeness: np.ndarray) -> np.ndarray:
+    """A table of fixed size from which `as_quantile` ranks new values among these."""
+    return np.quantile(strangeness, np.linspace(0, 1, _N_QUANTILES))
+
+
+def as_quantile(strangeness: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return np.interp(strangeness, table, np.linspace(0, 1, len(table))).astype(np.float32)
+
+
+def typical_rows(labels: np.ndarray, atypicality: np.ndarray, n_clusters: int) -> list[np.ndarray]:
+    """For each cluster, the numbers of its least atypical rows, best first."""
+    by_cluster = np.argsort(labels.astype(np.int16), kind="stable")  # 16-bit keys get a radix sort
+    typical = []
+    for members in np.split(by_cluster, np.bincount(labels, minlength=n_clusters).cumsum()[:-1]):
+        if len(members) > N_TYPICAL_ROWS:
+            members = members[np.argpartition(atypicality[members], N_TYPICAL_ROWS)[:N_TYPICAL_ROWS]]
+        typical.append(members[np.argsort(atypicality[members], kind="stable")])
+    return typical
