@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 from fastdc.ops.backend import result_dtype, triton_kernels
 from fastdc.ops.blocks import Results, by_row_blocks
 from fastdc.ops.checks import check_alpha, check_tensors
+from fastdc.ops.nearest import row_argmin
 from fastdc.ops.student_t import assign, pull, squared_distances
 
 
@@ -21,13 +22,14 @@ def soft_assign(z: Tensor, mu: Tensor, alpha: float = 1.0) -> Tensor:
 
 def assignment_summary(z: Tensor, mu: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
     """Each row's likeliest cluster (n,) and Q's column sums (K,), without storing Q."""
-    if kernels := triton_kernels(z, mu):
+    z, mu = z.detach(), mu.detach()
+    if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
         return kernels.assignment_summary(z, mu, alpha)
     dtype, centers = result_dtype(z, mu), mu.double()
 
     def summarize(z: Tensor) -> Results:
         distances = squared_distances(z.double(), centers, dtype)
-        labels = distances.min(1).indices
+        labels = row_argmin(distances)
         return (labels,), (assign(distances, alpha)[0].sum(0),)
 
     (labels,), (frequency,) = by_row_blocks(summarize, max(mu.shape), z)
@@ -41,7 +43,7 @@ class SoftAssign(torch.autograd.Function):
     def forward(ctx: Any, z: Tensor, mu: Tensor, alpha: float) -> Tensor:
         ctx.save_for_backward(z, mu)
         ctx.alpha = alpha
-        if kernels := triton_kernels(z, mu):
+        if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
             return kernels.soft_assign(z, mu, alpha)
         dtype, centers = result_dtype(z, mu), mu.double()
 
@@ -55,7 +57,7 @@ class SoftAssign(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, dq: Tensor) -> tuple[Tensor, Tensor, None]:
         (z, mu), alpha = ctx.saved_tensors, ctx.alpha
-        if kernels := triton_kernels(z, mu):
+        if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
             return *kernels.soft_assign_backward(z, mu, dq, alpha), None
         centers = mu.double()
 

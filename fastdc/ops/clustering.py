@@ -26,7 +26,7 @@ def clustering_gradients(
     z: Tensor, mu: Tensor, p: Tensor, alpha: float, scale: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`scale` times the summed Eq. 4, and its gradients for `z` and `mu`."""
-    if kernels := triton_kernels(z, mu):
+    if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
         return kernels.clustering_gradients(z, mu, p, alpha, scale)
     dtype, centers = result_dtype(z, mu), mu.double()
     tiny = torch.finfo(dtype).tiny  # makes 0 log 0 = 0, and is much faster than xlogy

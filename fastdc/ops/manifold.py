@@ -29,7 +29,7 @@ def manifold_gradients(
     z: Tensor, neighbors: Tensor, scale: float, through_neighbors: bool = False
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """`scale` times the summed Eq. 6, and its gradients for `z` and, on request, `neighbors`."""
-    if kernels := triton_kernels(z, neighbors):
+    if kernels := triton_kernels(z, neighbors, embedding_dim=z.shape[1]):
         return kernels.manifold_gradients(z, neighbors, scale, through_neighbors, NORM_FLOOR)
     dtype, (_, k, d) = result_dtype(z, neighbors), neighbors.shape
 

@@ -1,20 +1,30 @@
 """The hard assignment: each code's nearest centre, which is also the argmax of Eq. 2 for any α."""
 
+import torch
 from torch import Tensor
 
 from fastdc.ops.backend import result_dtype, triton_kernels
 from fastdc.ops.blocks import Results, by_row_blocks
-from fastdc.ops.student_t import squared_distances
 
 
 def nearest_center(z: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's nearest centre (n,), the first of any that tie, and its squared distance (n,)."""
-    if kernels := triton_kernels(z, mu):
+    z, mu = z.detach(), mu.detach()
+    if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
         return kernels.nearest_center(z, mu)
     dtype, centers = result_dtype(z, mu), mu.double()
+    norms, rounded = (centers * centers).sum(1), mu.to(dtype)
 
     def nearest(z: Tensor) -> Results:
-        return squared_distances(z.double(), centers, dtype).min(1), ()
+        # ‖z‖² is the same for every centre, so only the winner's distance is worked out in full.
+        labels = row_argmin(torch.addmm(norms, z.double(), centers.T, alpha=-2))
+        return (labels, rounded.index_select(0, labels).sub_(z).square_().sum(1)), ()
 
-    (distances, labels), _ = by_row_blocks(nearest, max(mu.shape), z)
+    (labels, distances), _ = by_row_blocks(nearest, max(mu.shape), z)
     return labels, distances
+
+
+def row_argmin(values: Tensor) -> Tensor:
+    if values.is_cpu:  # NumPy's argmin is vectorised and torch's is not
+        return torch.from_numpy(values.numpy().argmin(1))
+    return values.argmin(1)

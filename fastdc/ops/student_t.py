@@ -30,7 +30,7 @@ def assign(distances: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
 def pull(weights: Tensor, z: Tensor, mu: Tensor, scale: float) -> tuple[Tensor, Tensor]:
     """`scale` times Σ_j w_ij (z_i − μ_j) and Σ_i w_ij (μ_j − z_i): the form of Eqs. 11 and 12."""
     w = weights.double()
-    w_t = w.T
-    dz = (z * w.sum(1, keepdim=True)).addmm_(w, mu, beta=scale, alpha=-scale)
-    dmu = (mu * w_t.sum(1, keepdim=True)).addmm_(w_t, z, beta=scale, alpha=-scale)
-    return dz.to(weights.dtype), dmu.to(weights.dtype)
+    # Both products are taken transposed: BLAS is up to twice as fast when the short side, d, comes first.
+    dz = (z * w.sum(1, keepdim=True)).sub_(torch.mm(mu.T, w.T).T)
+    dmu = (mu * w.sum(0).unsqueeze(1)).sub_(torch.mm(z.T, w).T)
+    return dz.to(weights.dtype).mul_(scale), dmu.to(weights.dtype).mul_(scale)

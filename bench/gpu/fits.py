@@ -1,0 +1,1 @@
+"""Whole fits and the training step on a GPU."""

@@ -1,0 +1,1 @@
+"""pytest-benchmark groups: run `pytest bench/speed`."""
