@@ -13,6 +13,8 @@ from .launch import center_tiles, empty, launch, summing_programs
 from .student_t import log_similarity, scan_centers, similarity
 from .tiles import add_to_tile, load_tile, store_tile
 
+TINY = tl.constexpr(1e-37)  # makes 0 log 0 = 0; it is added, since tl.maximum would swallow a NaN
+
 
 @triton.jit(do_not_specialize=["n"])
 def clustering_gradients_kernel(
@@ -85,9 +87,9 @@ def _divergence(
     """p log(p / q), without q itself, which may underflow."""
     distances = tl.where(p == 0, nearest if not CAUCHY else 0.0, distances)  # keeps 0 × inf out
     if CAUCHY:
-        log_ratio = tl.log(tl.maximum(p * (total * (1 + distances)), 1e-37))
+        log_ratio = tl.log(p * (total * (1 + distances)) + TINY)
     else:
-        log_ratio = tl.log(tl.maximum(p * total, 1e-37)) - log_similarity(distances, nearest, alpha)
+        log_ratio = tl.log(p * total + TINY) - log_similarity(distances, nearest, alpha)
     return p * log_ratio
 
 

@@ -53,7 +53,7 @@ def _expanded_distances(
         code_norms += tl.sum(codes * codes, 1)
         center_norms += tl.sum(centers * centers, 1)
     norms = code_norms[:, None] + center_norms[None, :]
-    distances = norms - 2 * products
+    distances = tl.abs(norms - 2 * products)  # rows past n are never redone, and must not go negative
 
     # Redo cancelled distances by differences, one in each row a round. Few rows have more than one.
     rows, columns = row + tl.arange(0, BLOCK_N)[:, None], center + tl.arange(0, BLOCK_K)[None, :]

@@ -7,9 +7,8 @@ import pytest
 from bench.speed.op_workloads import chain, clustered, op, with_neighbors
 from fastdc import ops
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 variants = pytest.mark.parametrize("variant", ["fastdc", "reference"])
-sizes = pytest.mark.parametrize(("n", "K", "rounds"), [(256, 10, 200), (100_000, 100, 3)])
+sizes = pytest.mark.parametrize(("n", "K", "rounds"), [(256, 10, 200), (20_000, 100, 3)])
 
 
 @pytest.mark.parametrize("variant", ["fastdc", "reference", "reference, cdist", "torch.compile"])
@@ -50,8 +49,8 @@ def test_manifold_loss(measure: Callable, variant: str, n: int, k: int, rounds: 
 
 @variants
 def test_assignment_summary(measure: Callable, variant: str) -> None:
-    workload = op(variant, "assignment_summary", *clustered(100_000, 100, 10), 1.0)
-    measure("assignment_summary, n = 100,000, K = 100", variant, workload, rounds=3)
+    workload = op(variant, "assignment_summary", *clustered(20_000, 100, 10), 1.0)
+    measure("assignment_summary, n = 20,000, K = 100", variant, workload, rounds=3)
 
 
 @variants

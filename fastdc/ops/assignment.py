@@ -58,7 +58,8 @@ class SoftAssign(torch.autograd.Function):
     def backward(ctx: Any, dq: Tensor) -> tuple[Tensor, Tensor, None]:
         (z, mu), alpha = ctx.saved_tensors, ctx.alpha
         if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
-            return *kernels.soft_assign_backward(z, mu, dq, alpha), None
+            dz, dmu = kernels.soft_assign_backward(z, mu, dq, alpha)
+            return dz, dmu, None
         centers = mu.double()
 
         def gradients(z: Tensor, dq: Tensor) -> Results:

@@ -15,14 +15,13 @@ def check_tensors(**arguments: tuple[Tensor, str]) -> None:
             raise TypeError(f"{name} must be a floating-point tensor, got {found}")
         if tensor.device != first.device:
             raise ValueError(f"{name} is on {tensor.device}, but {first_name} is on {first.device}")
-        axes = shape.split()
-        expected = tuple(sizes.get(axis, size) for axis, size in zip(axes, tensor.shape, strict=False))
-        if tensor.ndim != len(axes) or tensor.shape != expected:
+        axes, actual = shape.split(), tuple(tensor.shape)
+        if len(actual) != len(axes) or actual != tuple(map(sizes.get, axes, actual)):
             described = ", ".join(f"{axis}={sizes[axis]}" if axis in sizes else axis for axis in axes)
-            raise ValueError(f"{name} must have shape ({described}), got {tuple(tensor.shape)}")
-        for axis, size in zip(axes, expected, strict=True):
+            raise ValueError(f"{name} must have shape ({described}), got {actual}")
+        for axis, size in zip(axes, actual, strict=True):
             if size == 0 and axis != "n":
-                raise ValueError(f"{name} has shape {expected}, but {axis} must be at least 1")
+                raise ValueError(f"{name} has shape {actual}, but {axis} must be at least 1")
             sizes[axis] = size
 
 

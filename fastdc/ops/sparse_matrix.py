@@ -1,0 +1,76 @@
+"""A constant sparse matrix on any device, and its products with tall dense ones."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """Compressed rows, as three tensors."""
+
+    starts: Tensor
+    columns: Tensor
+    values: Tensor
+    n_columns: int
+
+    @classmethod
+    def from_scipy(cls, matrix: sparse.sparray, device: torch.device | str = "cpu") -> "SparseMatrix":
+        rows = sparse.csr_array(matrix)
+        index = np.int32 if max(rows.nnz, *rows.shape) < 2**31 else np.int64
+        arrays = rows.indptr.astype(index, copy=False), rows.indices.astype(index, copy=False), rows.data
+        starts, columns, values = (torch.from_numpy(array).to(device) for array in arrays)
+        return cls(starts, columns, values, rows.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        # embedding_bag prefetches rows, which makes it 2-3x quicker than torch's or SciPy's sparse product.
+        return embedding_bag(
+            self.columns,
+            dense.detach().contiguous(),
+            self.starts,
+            mode="sum",
+            per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+    @cached_property
+    def row_sums(self) -> Tensor:
+        """Shape (rows, 1)."""
+        return self @ self.values.new_ones(self.n_columns, 1)
+
+    def with_values(self, values: Tensor) -> "SparseMatrix":
+        return replace(self, values=values)
+
+    def inner_products(self, z: Tensor) -> Tensor:
+        """z_i · z_j for each stored entry (i, j) of a square matrix."""
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
+            pattern = torch.sparse_csr_tensor(
+                self.starts, self.columns, self.values, (len(self), len(self)), check_invariants=False
+            )
+            return torch.sparse.sampled_addmm(pattern, z, z.T, beta=0).values()
+
+
+def sparse_product(matrix: SparseMatrix, transposed: SparseMatrix, dense: Tensor) -> Tensor:
+    """`matrix @ dense`, differentiable in `dense`."""
+    return _SparseProduct.apply(matrix, transposed, dense)
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, transposed: SparseMatrix, dense: Tensor) -> Tensor:
+        ctx.transposed = transposed
+        return matrix @ dense
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, ctx.transposed @ gradient
