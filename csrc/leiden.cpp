@@ -47,12 +47,6 @@ int32_t renumber(Labels& labels, int32_t bound) {
     return count;
 }
 
-Labels singletons(int32_t size) {
-    Labels labels(size);
-    std::iota(labels.begin(), labels.end(), 0);
-    return labels;
-}
-
 class Optimiser {
 public:
     Optimiser(const Adjacency& adjacency, double resolution, uint64_t seed, const Poll& poll)
@@ -63,7 +57,7 @@ public:
     }
 
     Labels iterate(Labels communities) {
-        Labels node_of = singletons(base_.size());  // where each original node is in the current graph
+        Labels node_of = count_to(base_.size());  // where each original node is in the current graph
         Graph shrunk;
         for (const Graph* graph = &base_;; graph = &shrunk) {
             const Labels order = visiting_order(graph->size());
@@ -163,7 +157,7 @@ private:
 
     // Each node that is still alone joins the adjacent group of its own community that gains most.
     Labels split(const Graph& graph, const Labels& order, const Labels& communities) {
-        Labels groups = singletons(graph.size());
+        Labels groups = count_to(graph.size());
         std::vector<uint8_t> joined(graph.size(), 0);
         for (int32_t node = 0; node < graph.size(); ++node) sets_[node].volume = graph.volumes[node];
         for (const int32_t node : order) {

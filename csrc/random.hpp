@@ -7,6 +7,12 @@
 
 namespace fastdc {
 
+inline std::vector<int32_t> count_to(int32_t size) {
+    std::vector<int32_t> numbers(size);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+}
+
 // SplitMix64. The standard library's distributions and shuffle differ between compilers; this does not.
 class Random {
 public:
@@ -22,8 +28,7 @@ public:
     int32_t below(int32_t bound) { return static_cast<int32_t>(((next() >> 32) * static_cast<uint64_t>(bound)) >> 32); }
 
     std::vector<int32_t> permutation(int32_t size) {
-        std::vector<int32_t> order(size);
-        std::iota(order.begin(), order.end(), 0);
+        std::vector<int32_t> order = count_to(size);
         for (int32_t last = size - 1; last > 0; --last) std::swap(order[last], order[below(last + 1)]);
         return order;
     }

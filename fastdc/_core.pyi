@@ -14,3 +14,18 @@ def leiden(
     seed: int,
 ) -> NDArray[np.int32]:
     """Communities of a symmetric CSR graph, starting from `initial`."""
+
+def simd_paths() -> list[str]:
+    """The instruction sets that the neighbour search can use on this processor, fastest first."""
+
+def approximate_neighbors(
+    rows: ArrayLike,
+    k: int,
+    recall: float,
+    min_width: int,
+    max_width: int,
+    seed: int,
+    n_threads: int,
+    simd_path: int = 0,
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Each row's k nearest others by HNSW, and their distances. Squared distances must be finite in float32."""

@@ -1,19 +1,24 @@
-"""The k-nearest-neighbour graph of a set of rows."""
+"""The k-nearest-neighbour graph of a set of rows: checks, the metric, and the choice of a back end."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.utils import check_random_state
 from torch import Tensor
 
+from fastdc.data.rows import Block, as_rows, check_block, densify
 from fastdc.graph.knn_exact import exact_neighbors
+from fastdc.graph.knn_hnsw import hnsw_neighbors
 
 METRICS = ("euclidean", "cosine")
-
-Points = Tensor | sparse.csr_array
+MAX_EXACT_ROWS = 2048
+EXACT_ROWS_PER_NEIGHBOR = 64  # HNSW's work grows with the number of neighbours; exact search's hardly does
 
 
 def knn_graph(
@@ -22,49 +27,100 @@ def knn_graph(
     metric: str = "euclidean",
     n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = None,
+    *,
+    quick: bool = False,
 ) -> tuple[Any, Any]:
     """Find each row's nearest other rows.
+
+    Small, sparse and CUDA input is searched exactly. The rest goes to HNSW, which aims to find 98% of the
+    true neighbours, or about 90% with `quick`. The graph depends on `random_state` but not on `n_jobs`,
+    whose default is torch's thread count.
 
     Returns `indices` (int64) and `distances` (float32), both (rows, n_neighbors), nearest first. They are
     tensors on X's device if X is a tensor, and NumPy arrays otherwise. The cosine distance is 1 − cos.
     """
+    rows = as_rows(X)
+    n = len(rows)
+    if rows.categories:
+        raise ValueError(f"X must hold numbers only, but these columns do not: {list(rows.categories)}")
     if metric not in METRICS:
         raise ValueError(f"metric must be one of {METRICS}, got {metric!r}")
-    points = _as_points(X)
-    n = points.shape[0]
-    if isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or not 0 < n_neighbors < n:
+    if not _is_whole(n_neighbors) or not 0 < n_neighbors < n:
         raise ValueError(
             f"n_neighbors must be a whole number from 1 to rows − 1, got {n_neighbors!r} for {n} rows"
         )
+    if n_jobs is not None and not (_is_whole(n_jobs) and (n_jobs > 0 or n_jobs == -1)):
+        raise ValueError(f"n_jobs must be None, -1 or a positive whole number, got {n_jobs!r}")
+    # scikit-learn would draw None's seed from NumPy's global state.
+    random = np.random.RandomState() if random_state is None else check_random_state(random_state)
+    k = int(n_neighbors)
 
-    points, unit = _within_float32_range(points)
-    if metric == "cosine":
-        points = _on_unit_sphere(points)
-    indices, distances = exact_neighbors(points, int(n_neighbors))
-    distances = distances.square_().div_(2) if metric == "cosine" else distances.mul_(unit)
-    return (indices, distances) if isinstance(X, Tensor) else (indices.numpy(), distances.numpy())
+    with _threads(n_jobs):
+        points = rows.take()
+        largest = _largest_magnitude(points)
+        if not math.isfinite(largest):
+            check_block(rows, slice(0, n), points)
+        unit = _safe_unit(largest)
+        points = _compact(points if unit == 1 else points / unit)
+        if metric == "cosine":
+            points = _on_unit_sphere(points)
+        if (
+            isinstance(points, Tensor)
+            and points.is_cpu
+            and n > max(MAX_EXACT_ROWS, EXACT_ROWS_PER_NEIGHBOR * k)
+        ):
+            indices, distances = hnsw_neighbors(points, k, int(random.randint(2**31 - 1)), quick)
+        else:
+            indices, distances = exact_neighbors(points, k)
+        distances = distances.square_().div_(2) if metric == "cosine" else distances.mul_(unit)
+    return (
+        (indices, distances)
+        if isinstance(X, Tensor)
+        else (indices.numpy(force=True), distances.numpy(force=True))
+    )
 
 
-def _as_points(X: Any) -> Points:
-    if isinstance(X, Tensor):
-        return X.detach() if X.dtype == torch.float64 else X.detach().float()
-    from sklearn.utils import check_array
-
-    X = check_array(X, accept_sparse="csr", dtype=[np.float32, np.float64], order="C", force_writeable=True)
-    return sparse.csr_array(X) if sparse.issparse(X) else torch.from_numpy(X)
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _within_float32_range(points: Points) -> tuple[Points, float]:
-    """Rescale exactly, by a power of two, if squares could overflow or vanish. Also returns the unit."""
-    values = points if isinstance(points, Tensor) else points.data
-    largest = max(float(values.max()), -float(values.min())) if 0 not in values.shape else 0.0
-    exponent = max(math.frexp(largest)[1] - 1, -126)
-    if abs(exponent) < 24:
-        return points, 1.0
-    return points / 2.0**exponent, 2.0**exponent
+@contextmanager
+def _threads(n_jobs: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if n_jobs is None or n_jobs in (-1, before):
+        yield
+        return
+    torch.set_num_threads(int(n_jobs))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
-def _on_unit_sphere(points: Points) -> Points:
+def _largest_magnitude(points: Block) -> float:
+    """NaN if any value is."""
+    values = points if isinstance(points, Tensor) else torch.from_numpy(points.data)
+    return float(torch.stack(values.aminmax()).abs().max()) if values.numel() else 0.0
+
+
+def _safe_unit(largest: float) -> float:
+    """A power of two to divide by, which is exact, so that squares neither overflow nor vanish in float32."""
+    if largest > torch.finfo(torch.float32).max:
+        raise ValueError(f"X has a value of size {largest:.3g}, which is too large for float32 distances")
+    exponent = math.frexp(largest)[1]
+    return 1.0 if -12 <= exponent <= 40 else 2.0 ** max(exponent - 40, -126)
+
+
+def _compact(points: Block) -> Block:
+    """Sparse rows without their empty columns, and dense if that takes little more memory."""
+    if isinstance(points, Tensor):
+        return points
+    points = points[:, np.flatnonzero(np.bincount(points.indices)) if points.nnz else [0]]
+    n, width = points.shape
+    return densify(points) if width <= max(256, 8 * points.nnz / n) else points
+
+
+def _on_unit_sphere(points: Block) -> Block:
     """Rows whose squared distances are 2 (1 − cos). Zero rows get an axis of their own."""
     if isinstance(points, Tensor):
         lengths = torch.linalg.vector_norm(points, dim=1, keepdim=True)

@@ -16,11 +16,16 @@ TILE_SHAPES = {"cpu": (256, 8192), "cuda": (2048, 65536)}  # queries × candidat
 MAX_BLOCK_VALUES = 1 << 24  # bounds the temporaries that grow with the width of the rows
 
 
+def robust_centre(rows: Tensor) -> Tensor:
+    """A point amid the rows. One far outlier would move their mean."""
+    return rows[:: max(1, len(rows) // 64)].median(dim=0).values
+
+
 class _DenseSpace:
     def __init__(self, rows: Tensor, dtype: torch.dtype) -> None:
         self.rows = rows
         self.width = rows.shape[1]
-        centre = rows[:: max(1, len(rows) // 64)].median(dim=0).values  # a far outlier would move the mean
+        centre = robust_centre(rows)
         self.centred = (rows.to(torch.promote_types(rows.dtype, dtype)) - centre).to(dtype)
         self.squares = torch.linalg.vector_norm(self.centred, dim=1).square()
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "table.hpp"
+
+namespace fastdc {
+
+struct KnnSettings {
+    int k;          // from 1 to the number of rows - 1
+    double recall;  // searches widen until a sample of rows has this share of its true neighbours
+    int min_width;  // of a search: how many of the nearest rows it keeps and follows
+    int max_width;
+    uint64_t seed;
+};
+
+// Each row's k nearest other rows, approximately, and their exact Euclidean distances, nearest first.
+// Both outputs are row-major, n_rows × k. They depend on neither the workers nor the SIMD path.
+void approximate_neighbors(const Matrix& matrix, const KnnSettings& settings, const Simd& simd, const Workers& workers,
+                           int64_t* indices, float* distances);
+
+}  // namespace fastdc

@@ -1,0 +1,68 @@
+// The search's own copy of the rows: compact, aligned, and ordered so that near rows lie near in memory.
+#pragma once
+
+#include <vector>
+
+#include "buffer.hpp"
+#include "parallel.hpp"
+#include "random.hpp"
+#include "simd.hpp"
+
+namespace fastdc {
+
+// The caller's rows: row-major, finite, and small enough that squared distances fit a float.
+struct Matrix {
+    const float* values;
+    int32_t n_rows;
+    size_t width;
+
+    const float* operator[](int32_t row) const { return values + row * width; }
+};
+
+class Table {
+public:
+    // These rows of the matrix, as they are.
+    static Table of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Simd& simd, const Workers& workers);
+
+    // Every row at one byte a value, with one step for all columns. The furthest few rows are clipped,
+    // since they would otherwise flatten the rest.
+    static Table of_bytes(const Matrix& matrix, uint64_t seed, const Simd& simd, const Workers& workers);
+
+    void sort_by_locality(uint64_t seed, const Workers& workers);
+
+    int32_t size() const { return static_cast<int32_t>(sources_.size()); }
+    size_t stride() const { return stride_; }
+    const Simd& simd() const { return simd_; }
+    int32_t source(int32_t row) const { return sources_[row]; }  // its row in the matrix
+    const uint8_t* operator[](int32_t row) const { return data_.data() + row * stride_; }
+
+    bool is_exact() const { return is_exact_; }
+    bool is_clipped(int32_t row) const { return !is_exact_ && clipped_[source(row)]; }
+    // Is this distance mostly rounding? That adds 1/6 a column on average.
+    bool is_blurred(Key key) const { return !is_exact_ && key_distance(key) <= matrix_.width / 2; }
+
+    void measure(const uint8_t* point, const int32_t* rows, int count, Distance* out) const {
+        (is_exact_ ? simd_.measure_floats : simd_.measure_bytes)(point, data_.data(), stride_, rows, count, out);
+    }
+    void measure(int32_t row, const int32_t* others, int count, Distance* out) const {
+        measure((*this)[row], others, count, out);
+    }
+
+    // Turns a row's sorted list into keys of the matrix's rows and their true distances. Returns how many.
+    int remeasure(int32_t row, const Key* list, int length, Key* out) const;
+
+private:
+    Table(const Matrix& matrix, std::vector<int32_t> sources, size_t stride, const Simd& simd, bool is_exact)
+        : matrix_(matrix), simd_(simd), is_exact_(is_exact), stride_(stride), sources_(std::move(sources)),
+          data_(sources_.size() * stride) {}
+
+    Matrix matrix_;
+    Simd simd_;
+    bool is_exact_;
+    size_t stride_;
+    std::vector<int32_t> sources_;
+    std::vector<uint8_t> clipped_;  // by the matrix's rows
+    Buffer<uint8_t> data_;
+};
+
+}  // namespace fastdc
