@@ -1,0 +1,15 @@
+"""Optional dependencies, and the error that names the extra which installs them."""
+
+from importlib.util import find_spec
+
+MODULES = {"tables": ("duckdb", "pyarrow"), "anndata": ("anndata",), "plot": ("matplotlib", "jinja2", "PIL")}
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Raise ImportError unless `extra` is installed. Imports nothing, so it is cheap to call early."""
+    for module in MODULES[extra]:
+        if find_spec(module) is None:
+            raise ImportError(
+                f"{purpose} needs {module}, from the '{extra}' extra: "
+                f'run pip install ".[{extra}]" in your clone of fastdc'
+            )

@@ -1,0 +1,98 @@
+"""What every reader takes and returns."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The command's options for reading; docs/command.md describes each."""
+
+    id: str | None = None
+    labels: str | None = None
+    columns: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    one_hot: Sequence[str] | None = None  # empty: every text column of few categories
+    transpose: bool = False
+    allow_gaps: bool = False
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    encoding: str = "utf-8"
+    layer: str | None = None
+    use_rep: str | None = None
+    model_columns: Sequence[str] = ()  # what a fitted model asks for, in place of any guess
+
+
+@dataclass
+class Source:
+    """A file's numbers, and the columns that travel beside them to the output."""
+
+    matrix: Any  # (n, d): an array, a memory map or CSR
+    columns: list[str] | None = None
+    categories: dict[str, np.ndarray] = field(default_factory=dict)  # text to one-hot encode
+    carried: dict[str, Any] = field(default_factory=dict)  # NumPy or Arrow arrays of n values
+    id_column: str | None = None  # these two are keys of `carried`
+    label_column: str | None = None
+    has_header: bool = True  # False where `columns` only numbers them
+    is_counts: bool = False
+    annotated: Any = None  # the AnnData of an .h5ad file
+    notes: list[str] = field(default_factory=list)  # each choice that the reader made for the user
+
+
+def as_text(column: Any) -> list[str]:
+    """A carried column's values as text, with "" for a missing one."""
+    values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
+    return ["" if value is None else str(value) for value in values]
+
+
+def loose(name: str) -> str:
+    """A name without what differs between exports: case, spaces, underscores and Unicode form."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def find_columns(wanted: Iterable[str], names: Sequence[str], option: str) -> list[int]:
+    """The positions of `wanted`. An exact name wins; `a,b` stands for two unless it is a name."""
+    exact = {name: position for position, name in enumerate(names)}
+    found = []
+    for name in wanted:
+        for part in [name] if name in exact else name.split(","):
+            matches = [exact[part]] if part in exact else [exact[n] for n in names if loose(n) == loose(part)]
+            if len(matches) != 1:
+                close = difflib.get_close_matches(part, names, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"there are: {listed(names) or 'none'}"
+                raise ValueError(f"{option}: no column is named {part!r}; {hint}")
+            found += matches
+    return list(dict.fromkeys(found))
+
+
+def respell(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """`names`, with those that loosely match an absent name of `wanted` spelled as it is."""
+    present, known = set(names), set(wanted)
+    absent = {loose(name): name for name in wanted if name not in present}
+    return [name if name in known else absent.pop(loose(name), name) for name in names]
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Number repeats as scanpy does: a, a-1, a-2."""
+    result = list(names)
+    taken, repeats = set(result), dict.fromkeys(result, -1)
+    for position, name in enumerate(result):
+        repeats[name] += 1
+        if repeats[name]:
+            while f"{name}-{repeats[name]}" in taken:
+                repeats[name] += 1
+            result[position] = f"{name}-{repeats[name]}"
+            taken.add(result[position])
+    return result
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """Names for a message, with the middle of a long list left out."""
+    return ", ".join(names if len(names) <= most else [*names[: most - 4], "...", *names[-3:]])
