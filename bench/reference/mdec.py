@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import torch
+from sklearn.cluster import KMeans
+from sklearn.neighbors import NearestNeighbors
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -116,3 +118,41 @@ def train(
     else:
         _, labels = refresh(model, X)
     return labels, [loss.item() for loss in losses]
+
+
+def pretrain(model: MDEC, X: Tensor, steps: int, seed: int = 0) -> None:
+    """Denoising with Adam: a tenth of the steps layer by layer, then the rest end to end."""
+    encoder, decoder, depth = model.encoder, model.decoder, len(model.linear_layers()) // 2
+    per_layer = steps // (10 * depth)
+    stages = []
+    for i in range(depth):
+        mirror = 2 * (depth - 1 - i)
+        pair = nn.Sequential(*encoder[2 * i : 2 * i + 2], decoder[mirror], *decoder[mirror + 1 : mirror + 2])
+        stages.append((encoder[: 2 * i], pair, per_layer))
+    stages.append((nn.Sequential(), nn.Sequential(encoder, decoder), steps - per_layer * depth))
+    for stage, (below, trained, count) in enumerate(stages):
+        optimizer = torch.optim.Adam(trained.parameters())
+        for done, batch in enumerate(shuffled_batches(len(X), count, seed=seed + stage)):
+            optimizer.param_groups[0]["lr"] = 1e-3 * min(1, 3 * (1 - done / count))
+            with torch.no_grad():
+                clean = below(X[batch])
+            optimizer.zero_grad()
+            F.mse_loss(trained(F.dropout(clean, 0.3)), clean).backward()
+            optimizer.step()
+
+
+def fit(X: Tensor, n_clusters: int, pretrain_steps: int, max_iter: int, seed: int = 0) -> Tensor:
+    """A whole fit's labels, with the paper's MNIST settings. scikit-learn gives the graph and the start."""
+    X = X / X.square().mean().sqrt()
+    neighbors = torch.from_numpy(NearestNeighbors(n_neighbors=3).fit(X.numpy()).kneighbors()[1])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = MDEC((X.shape[1], *PAPER_WIDTHS), torch.zeros(n_clusters, PAPER_WIDTHS[-1]))
+        pretrain(model, X, pretrain_steps, seed)
+    with torch.no_grad():
+        codes = torch.cat([model.encoder(x) for x in X.split(4096)])
+        kmeans = KMeans(n_clusters, n_init=20, random_state=seed).fit(F.normalize(codes).numpy())
+        start = torch.from_numpy(kmeans.labels_)
+        model.centers.copy_(torch.stack([codes[start == j].mean(0) for j in range(n_clusters)]))
+    batches = shuffled_batches(len(X), max_iter, seed=seed)
+    return train(model, torch.optim.Adam(model.parameters()), X, neighbors, batches)[0]

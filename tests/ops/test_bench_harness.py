@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from bench import ratios
+from bench.speed import training_workloads
 from bench.speed.op_workloads import chain, clustered
 
 
@@ -15,6 +16,15 @@ from bench.speed.op_workloads import chain, clustered
 def test_chain_variants_give_the_same_gradients(variant, chunk):
     z, mu = clustered(50, 4, 3)
     torch.testing.assert_close(chain(variant, z, mu, chunk)(), chain("fastdc", z, mu)())
+
+
+def test_training_variants_do_the_same_mathematics(monkeypatch):
+    monkeypatch.setattr(training_workloads, "has_fast_bfloat16", lambda _: False)
+    X = clustered(300, 10, 12)[0]
+    ours, plain = (training_workloads.Training(X, widths=(16, 16, 4)) for _ in range(2))
+    assert torch.equal(ours.refresh("fastdc")(), plain.refresh("reference")())
+    assert ours.steps("fastdc", 20)() == pytest.approx(plain.steps("reference", 20)(), rel=1e-4)
+    torch.testing.assert_close(ours.objective.network.centers, plain.model.centers, rtol=0, atol=1e-4)
 
 
 def write_run(path, **seconds):
