@@ -1,0 +1,5 @@
+import sys
+
+from fastdc.cli import main
+
+sys.exit(main())

@@ -1,0 +1,38 @@
+"""The `fastdc` command. Nothing here imports NumPy or torch until the arguments have been checked."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from fastdc.cli.arguments import parse
+from fastdc.cli.console import Console
+from fastdc.cli.paths import check_paths
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. A bad argument exits with status 2."""
+    args = parse(argv)
+    console = Console(args.quiet)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: console.always(f"warning: {message}")
+            check_paths(args)
+            import_module(f"fastdc.cli.{args.command}").run(args, console)
+    except KeyboardInterrupt:
+        console.always("fastdc: interrupted")
+        return 130
+    except Exception as error:
+        if os.environ.get("FASTDC_TRACEBACK"):
+            raise
+        console.always(f"fastdc: error: {_describe(error)}")
+        return 1
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    if isinstance(error, ValueError | OSError | ImportError | MemoryError | FloatingPointError):
+        return str(error) or "out of memory"
+    return f"{type(error).__name__}: {error} (set FASTDC_TRACEBACK=1 to see where)"

@@ -1,0 +1,155 @@
+"""The command's arguments."""
+
+import argparse
+import ast
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fastdc import __version__
+
+DATA_HELP = "CSV/TSV (or .gz), Parquet (a file or a folder), .npy, .npz, .mtx, a 10x folder or .h5ad"
+OUTPUT_HELP = "where to write each row's cluster: .csv, .tsv, .csv.gz, .parquet or .h5ad"
+EXAMPLES = """examples:
+  fastdc demo
+  fastdc fit customers.csv -k auto -o labels.csv --model model.safetensors --report report.html
+  fastdc predict model.safetensors next_month.csv -o next_labels.csv"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fastdc: error: {message} (see {self.prog} --help)\n")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="fastdc",
+        description="Cluster the rows of a file, or the nodes of a graph.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"fastdc {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, add_arguments in (
+        ("demo", "cluster scikit-learn's digits, and print the scores and the time", _add_demo),
+        ("fit", "find clusters in a file", _add_fit),
+        ("predict", "assign new rows to a saved model's clusters", _add_predict),
+    ):
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        add_arguments(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="print only results and problems")
+    args = parser.parse_args(argv)
+    if args.command == "fit":
+        _check_fit(commands.choices["fit"], args)
+    return args
+
+
+def _add_demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_seed, default=0, metavar="N", help="the random seed (default: 0)")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a report")
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, nargs="?", metavar="DATA", help=DATA_HELP)
+    add("-k", "--clusters", type=_clusters, default="auto", metavar="K", help="a number, or auto (default)")
+    add("-o", "--output", type=Path, metavar="FILE", help=OUTPUT_HELP)
+    add("--model", type=Path, metavar="FILE", help="save the model, for `fastdc predict`")
+    add("--report", type=Path, metavar="FILE.html", help="write a page that describes the clusters")
+    add("--edges", type=Path, metavar="FILE", help="a graph on the rows: source, target and optional weight")
+    add("--seed", type=_seed, default=0, metavar="N", help="the random seed (default: 0)")
+
+    add = _add_columns(parser).add_argument
+    add("--columns", help="cluster on exactly these", nargs="+", **_NAMES)
+    add("--one-hot", help="encode these text columns; alone, all with few categories", nargs="*", **_NAMES)
+    add("--missing", nargs="?", const="mean", choices=["error", "mean"], help="fill gaps with column means")
+    _add_reading(parser)
+
+    add = parser.add_argument_group("the model").add_argument
+    methods = ["mdec", "idec", "dec", "egae"]
+    add("--method", type=str.lower, choices=methods, help="default: mdec, or egae with --edges")
+    add("--preset", type=str.lower, choices=["fast", "thorough", "paper"], help="default: the method's own")
+    add("--scale", help="how to scale the columns (default: counts for single-cell counts, else automatic)")
+    add("--device", help="cpu, cuda or auto")
+    add("--threads", type=_positive, metavar="N", help="default: all cores")
+    add(
+        "--checkpoint", type=Path, metavar="FILE", help="keep progress here; the same command resumes from it"
+    )
+    add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="any parameter of the estimator")
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a file from `fastdc fit --model`")
+    add("data", type=Path, metavar="DATA", help=DATA_HELP)
+    add("-o", "--output", type=Path, metavar="FILE", required=True, help=OUTPUT_HELP)
+    add("--edges", type=Path, metavar="FILE", help="the new rows' graph, for a model fitted with one")
+    _add_columns(parser)
+    _add_reading(parser)
+
+
+_NAMES: dict[str, Any] = {"action": "extend", "metavar": "COLUMN"}
+
+
+def _add_columns(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("columns")
+    add = group.add_argument
+    add("--id", metavar="COLUMN", help="the rows' ids (default: found from names and values)")
+    add("--labels", metavar="COLUMN", help="known classes: scored against, never clustered on")
+    add("--ignore", help="carry these to the output without clustering on them", nargs="+", **_NAMES)
+    add("--transpose", action="store_true", help="the file has one column, not one row, for each item")
+    add("--layer", metavar="KEY", help=".h5ad: read this layer in place of X")
+    add("--use-rep", metavar="KEY", help=".h5ad: read this entry of obsm in place of X")
+    return group
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("CSV files, where the guess is wrong").add_argument
+    add("--separator", type=_separator, metavar="CHAR", help="such as ';' or tab")
+    add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ','")
+    add("--header", choices=["yes", "no"], help="whether a row of names comes before the data")
+    add("--encoding", type=str.lower, choices=["utf-8", "latin-1", "utf-16"], default="utf-8")
+
+
+def _check_fit(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    if args.data is None and args.edges is None:
+        parser.error("give a DATA file, before any option that takes several columns")
+    if not (args.output or args.model or args.report):
+        parser.error("nothing would be written: give -o, --model or --report")
+    if args.edges and args.method not in (None, "egae"):
+        parser.error(f"--edges needs --method egae, not {args.method}")
+    if args.data is None and (args.id or args.labels or args.columns or args.ignore or args.transpose):
+        parser.error("options that choose columns need a DATA file")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
+def _clusters(text: str) -> int | str:
+    return "auto" if text.lower() == "auto" else _positive(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 to {2**32 - 1}, got {text!r}")
+    return int(text)
+
+
+def _separator(text: str) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(text.lower(), text)
+    if len(separator) != 1:
+        raise argparse.ArgumentTypeError(f"expected one character, tab or space, got {text!r}")
+    return separator
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name, value

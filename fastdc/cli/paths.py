@@ -1,0 +1,60 @@
+"""Checks on the command's files, made before anything is read or fitted."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from fastdc.data.extras import require_extra
+from fastdc.data.files.formats import files_of, input_format, output_format, parquet_files
+
+
+def check_paths(args: Namespace) -> None:
+    """Every input can be read, every output can be written, and no output is an input or another output."""
+    given = vars(args)
+    taken: list[tuple[Path, str]] = []
+    for path in filter(None, (given.get("data"), given.get("edges"))):
+        input_format(path)
+        taken += [(file, "an input") for file in files_of(path)]
+    outputs = {
+        "-o": given.get("output"),
+        "--report": given.get("report"),
+        "--checkpoint": given.get("checkpoint"),
+    }
+    if args.command == "predict":
+        if not args.model.is_file():
+            raise FileNotFoundError(f"the model file {args.model} does not exist")
+        taken.append((args.model, "the model"))
+    else:
+        outputs["--model"] = given.get("model")
+
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        for other, role in taken:
+            if _same_file(path, other):
+                raise ValueError(f"{option} {path} would overwrite {role}; choose another name")
+        _check_writable(path, option)
+        taken.append((path, f"the file of {option}"))
+    if outputs["--report"]:
+        require_extra("plot", "--report")
+    if outputs["-o"] and output_format(args.output) == "parquet":
+        for folder in filter(None, (args.data, args.edges)):
+            if args.output.resolve().is_relative_to(folder.resolve()) and parquet_files(folder):
+                raise ValueError(f"-o {args.output} would become part of the input folder {folder}")
+
+
+def _same_file(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    # Many file systems ignore letter case, and a file that does not exist yet cannot be asked.
+    return not other.exists() and str(path.resolve()).casefold() == str(other.resolve()).casefold()
+
+
+def _check_writable(path: Path, option: str) -> None:
+    folder = path.resolve().parent
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{option} {path} is a folder or a device, not a file")
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{option} {path}: the folder {folder} does not exist")
+    if not os.access(folder, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise PermissionError(f"{option} {path}: no permission to write there")

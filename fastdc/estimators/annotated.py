@@ -1,0 +1,44 @@
+"""Cluster an AnnData in place, as scanpy's tools do."""
+
+from typing import Any
+
+from fastdc.data.annotated import annotate, holds_counts, matrix_of
+from fastdc.data.rows import Named
+from fastdc.estimators.mdec import MDEC
+
+
+def cluster_anndata(
+    adata: Any,
+    n_clusters: int | str | None = None,
+    *,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    key_added: str = "fastdc",
+    model: MDEC | None = None,
+    **parameters: Any,
+) -> MDEC:
+    """Cluster the cells of `adata`, store the result in it, and return the fitted model.
+
+    Reads `X`, or `layers[layer]`, or `obsm[use_rep]`. Raw counts get `scale="counts"` unless `scale` is
+    given; `parameters` go to `MDEC`, and `n_clusters` defaults to "auto". With a fitted `model` nothing is
+    trained: the cells are assigned to its clusters, with genes matched by name.
+
+    Writes `obs[key_added]` (categorical), `obs[key_added + "_confidence"]`,
+    `obs[key_added + "_outlier_score"]` and `obsm["X_" + key_added]`.
+    """
+    if not hasattr(adata, "obsm"):
+        raise TypeError(f"adata must be an AnnData, got {type(adata).__name__}")
+    matrix, genes = matrix_of(adata, layer, use_rep)
+    X = matrix if genes is None else Named(matrix, genes)
+    if model is None:
+        if genes is not None and holds_counts(matrix):
+            parameters.setdefault("scale", "counts")
+        model = MDEC("auto" if n_clusters is None else n_clusters, **parameters).fit(X)
+        found, embedding = (model.labels_, model.confidence_, model.outlier_scores_), model.embedding_
+    elif n_clusters is not None or parameters:
+        raise ValueError("a fitted model has its own n_clusters and parameters; give one or the other")
+    else:
+        found, embedding = model.describe(X), model.transform(X)
+    names = (key_added, f"{key_added}_confidence", f"{key_added}_outlier_score")
+    annotate(adata, dict(zip(names, found, strict=True)), f"X_{key_added}", embedding)
+    return model

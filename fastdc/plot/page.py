@@ -1,0 +1,184 @@
+"""The report: one HTML page with no scripts and nothing to fetch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastdc import __version__
+from fastdc.data.atomic import atomic_path
+from fastdc.data.extras import require_extra
+from fastdc.data.rows import Rows, densify
+from fastdc.plot import drawing, view
+from fastdc.plot.evidence import Evidence, weigh, weigh_graph
+from fastdc.plot.profiles import image_side, profile
+from fastdc.training.hardware import own_torch_state
+
+MAX_CARDS = 100
+SURE = 0.9
+_TYPICAL_ROWS = 5
+_STRANGE_ROWS = 8
+_TEXT_LENGTH = 160
+
+
+class _Row(NamedTuple):
+    name: str
+    details: str
+    picture: str | None
+
+
+def report(
+    model: Any,
+    X: Any,
+    path: str | os.PathLike[str],
+    *,
+    adjacency: Any = None,
+    title: str = "Clusters",
+    row_info: Mapping[str, Any] | None = None,
+    notes: Sequence[str] = (),
+) -> None:
+    """Write a page on the clusters that `model` found in `X` (and `adjacency`), the data it was fitted on.
+
+    `row_info` maps names to columns with one value a row, such as ids or texts. The first column names the
+    rows, and the next three describe them. `notes` are lines of text for the page's foot.
+    """
+    require_extra("plot", "the report")
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    labels = view.fitted_labels(model)
+    info = list(dict(row_info if row_info is not None else {}).items())[:4]
+    if wrong := [name for name, column in info if len(column) != len(labels)]:
+        raise ValueError(f"row_info[{wrong[0]!r}] must have one value for each of {len(labels):,} rows")
+    if X is None and adjacency is None:
+        raise ValueError("give the X or the adjacency that the model was fitted on")
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "amount": drawing.amount,
+        "colour": drawing.colour,
+        "count": "{:,}".format,
+        "fixed": lambda value: f"{value:z.2f}".replace("-", "−"),
+        "percent": lambda share: f"{share:.0%}" if share >= 0.01 or share == 0 else "<1%",
+    }
+    with atomic_path(path) as partial, own_torch_state(model.n_jobs):
+        rows = None if X is None else view.fitted_rows(model, X)
+        page = environment.get_template("report.html.jinja").render(
+            title=title,
+            notes=notes,
+            **_summary(model, rows),
+            **_overview(model, rows, adjacency),
+            **_clusters(model, rows, info),
+        )
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _summary(model: Any, rows: Rows | None) -> dict[str, Any]:
+    sizes = np.bincount(model.labels_)
+    return {
+        "n_rows": len(model.labels_),
+        "n_columns": 0 if rows is None else model.n_features_in_,
+        "n_clusters": len(sizes),
+        "chose_k": model.n_clusters == "auto",
+        "sizes": sizes.tolist(),
+        "largest": int(sizes.max()),
+        "confidences": (np.bincount(model.labels_, model.confidence_) / sizes).tolist(),
+        "sure": SURE,
+        "confident": float(np.mean(model.confidence_ >= SURE)),
+        "curves": [drawing.curve(*term) for term in drawing.series(model.history_) if len(term[1]) > 1],
+        "method": type(model).__name__,
+        "version": __version__,
+        "parameters": {name: value for name, value in model.params_.items() if value is not None},
+    }
+
+
+def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
+    """The map, and the evidence that the clusters are real."""
+    shown = view.sample(model.labels_)
+    labels = model.labels_[shown]
+    evidence: Evidence | None
+    if adjacency is not None:
+        features = None if rows is None else view.scaled(model, rows).values
+        evidence, points = weigh_graph(adjacency, model.labels_, features), model.embedding_[shown]
+    else:
+        assert rows is not None
+        points, on_sphere = view.scaled(model, rows.subset(shown))
+        evidence = weigh(points, labels, on_sphere)
+    places = view.places_of(points)
+    width, height = np.maximum(places.max(axis=0) * drawing.MAP_SIZE, 1).round().astype(int).tolist()
+    named = np.argsort(-np.bincount(labels), kind="stable")[: drawing.MAX_NAMES].tolist()
+    spots = [drawing.densest_place(places[labels == cluster]) * drawing.MAP_SIZE for cluster in named]
+    picture = {
+        "width": width,
+        "height": height,
+        "n_rows": len(shown),
+        "dot": round(float(np.clip(330 / len(shown) ** 0.5, 3.5, 14)), 1),
+        "paths": drawing.dot_paths(places, labels),
+        "names": [(cluster, round(x), round(y)) for cluster, (x, y) in zip(named, spots, strict=True)],
+    }
+    return {"map": picture, "evidence": evidence, "is_graph": adjacency is not None}
+
+
+def _clusters(model: Any, rows: Rows | None, info: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A card for each cluster, and the strangest rows."""
+    labels = model.labels_
+    side = None if rows is None else image_side(rows)
+    tones = np.quantile(densify(rows.spread(500).take()).numpy(force=True), [0, 1]) if rows and side else ()
+
+    def describe(row: int) -> _Row:
+        texts = [_cell(column, row) for _, column in info]
+        details = " · ".join(
+            f"{name}: {text}" for (name, _), text in zip(info[1:], texts[1:], strict=True) if text
+        )
+        if not (rows and side):
+            return _Row(texts[0] if texts and texts[0] else f"row {row}", details or _values(rows, row), None)
+        pixels = densify(rows.take(slice(row, row + 1))).numpy(force=True)
+        return _Row(texts[0] if texts else f"row {row}", details, drawing.thumbnail(pixels, side, *tones))
+
+    clusters = np.sort(np.argsort(-np.bincount(labels), kind="stable")[:MAX_CARDS])
+    cards = [
+        {
+            "cluster": cluster,
+            "typical": [describe(row) for row in model.typical_rows_[cluster][:_TYPICAL_ROWS].tolist()],
+            "traits": [],
+            "mean_picture": None,
+        }
+        for cluster in clusters.tolist()
+    ]
+    if rows is not None:
+        means, traits = profile(rows, labels, clusters, n_traits=3 if side else 6)
+        for card, mean, own in zip(cards, means, traits, strict=True):
+            card["traits"] = [(_column_name(rows, trait.column, side), trait) for trait in own]
+            card["mean_picture"] = side and drawing.thumbnail(mean, side, *tones)
+    strangest = np.argsort(-model.outlier_scores_, kind="stable")[:_STRANGE_ROWS].tolist()
+    return {
+        "cards": cards,
+        "strangest": [(describe(row), int(labels[row]), float(model.confidence_[row])) for row in strangest],
+    }
+
+
+def _cell(column: Any, row: int) -> str:
+    value = getattr(column, "iloc", column)[row]
+    value = value.as_py() if hasattr(value, "as_py") else value
+    text = "" if value is None else str(value)
+    return text if len(text) <= _TEXT_LENGTH else f"{text[:_TEXT_LENGTH]}…"
+
+
+def _values(rows: Rows | None, row: int) -> str:
+    """A narrow table's row speaks for itself."""
+    if rows is None or rows.n_columns > 6:
+        return ""
+    values = densify(rows.take(slice(row, row + 1)))[0].tolist()
+    return " · ".join(f"{_column_name(rows, column, None)} {value:g}" for column, value in enumerate(values))
+
+
+def _column_name(rows: Rows, column: int, side: int | None) -> str:
+    if rows.names:
+        return rows.names[column]
+    return f"pixel {divmod(column, side)}" if side else f"column {column}"

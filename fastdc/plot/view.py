@@ -1,0 +1,59 @@
+"""A sample of the fitted rows, as the pictures see them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastdc.data.rows import Rows, as_rows, densify
+from fastdc.data.scaling import Scaling
+from fastdc.plot.evidence import nearest
+from fastdc.plot.layout import layout
+
+MAP_ROWS = 20_000
+_ROWS_FOR_SMALL_CLUSTERS = 20
+_COMPONENTS = 50
+
+
+class Points(NamedTuple):
+    values: np.ndarray
+    on_sphere: bool
+
+
+def fitted_labels(model: Any) -> np.ndarray:
+    check_is_fitted(model)
+    if not hasattr(model, "labels_"):
+        raise ValueError("a loaded model does not keep its rows; draw from the model that was fitted")
+    return model.labels_
+
+
+def fitted_rows(model: Any, X: Any) -> Rows:
+    """`X` with the model's columns, text encoded and gaps filled, in its own units."""
+    rows = model._columns.align(as_rows(X))
+    if len(rows) != len(model.labels_):
+        raise ValueError(f"X has {len(rows):,} rows, but the model was fitted on {len(model.labels_):,}")
+    return rows
+
+
+def sample(labels: np.ndarray) -> np.ndarray:
+    """Row numbers in random order, followed by a few more of any cluster that chance would hide."""
+    chosen = np.random.default_rng(0).choice(len(labels), min(len(labels), MAP_ROWS), replace=False)
+    shown = np.bincount(labels[chosen], minlength=labels.max() + 1)
+    is_left = (shown < _ROWS_FOR_SMALL_CLUSTERS)[labels]
+    is_left[chosen] = False
+    left = np.flatnonzero(is_left)
+    left = left[np.argsort(labels[left], kind="stable")]
+    rank = np.arange(len(left)) - np.searchsorted(labels[left], labels[left])
+    return np.r_[chosen, left[rank + shown[labels[left]] < _ROWS_FOR_SMALL_CLUSTERS]]
+
+
+def scaled(model: Any, rows: Rows) -> Points:
+    """`rows` scaled as the model asks, in at most 50 dimensions, and untouched by training."""
+    scale, metric = (model.params_.get(name, "auto") for name in ("scale", "metric"))
+    scaling = Scaling.fit(rows, scale, metric, _COMPONENTS if rows.n_columns > _COMPONENTS else 0)
+    blocks = [densify(scaling.apply(rows.take(span))).numpy(force=True) for span in rows.spans()]
+    return Points(np.concatenate(blocks), scaling.cosine)
+
+
+def places_of(points: np.ndarray) -> np.ndarray:
+    return layout(points, nearest(points)) if len(points) > 1 else np.zeros((1, 2))
