@@ -65,17 +65,23 @@ std::vector<std::string> simd_paths() {
     return names;
 }
 
-py::tuple approximate_neighbors(const Array<float>& rows, int k, double recall, int min_width, int max_width,
+fastdc::Matrix to_matrix(const Array<float>& rows) {
+    require(rows.ndim() == 2 && rows.shape(0) <= INT32_MAX && rows.shape(1) > 0, "need a matrix of under 2^31 rows");
+    return {rows.data(), static_cast<int32_t>(rows.shape(0)), static_cast<size_t>(rows.shape(1))};
+}
+
+py::tuple approximate_neighbors(const Array<float>& rows, const std::optional<Array<float>>& projection, int k, double recall, int min_width, int max_width,
                                 uint64_t seed, int n_threads, size_t simd_path) {
-    require(rows.ndim() == 2 && rows.shape(0) <= (1 << 30) && rows.shape(1) > 0, "need at most 2^30 rows, with columns");
+    const fastdc::Matrix matrix = to_matrix(rows);
+    const auto guide = projection ? std::optional(to_matrix(*projection)) : std::nullopt;
+    require(!guide || guide->n_rows == matrix.n_rows, "the projection must have the same rows");
     require(k > 0 && k < rows.shape(0), "k must be from 1 to the number of rows - 1");
     require(n_threads > 0, "need at least one thread");
     const fastdc::Simd simd = fastdc::supported_simd().at(simd_path);
-    const fastdc::Matrix matrix{rows.data(), static_cast<int32_t>(rows.shape(0)), static_cast<size_t>(rows.shape(1))};
     Array<int64_t> indices({matrix.n_rows, k});
     Array<float> distances({matrix.n_rows, k});
     interruptible([&](const fastdc::Poll& poll) {
-        fastdc::approximate_neighbors(matrix, {k, recall, min_width, max_width, seed}, simd, {n_threads, poll},
+        fastdc::approximate_neighbors(matrix, guide, {k, recall, min_width, max_width, seed}, simd, {n_threads, poll},
                                       indices.mutable_data(), distances.mutable_data());
     });
     return py::make_tuple(indices, distances);
@@ -88,6 +94,6 @@ PYBIND11_MODULE(_core, module) {
     module.def("leiden", &leiden, "offsets"_a, "targets"_a, "weights"_a, "initial"_a, "resolution"_a,
                "n_iterations"_a, "seed"_a);
     module.def("simd_paths", &simd_paths);
-    module.def("approximate_neighbors", &approximate_neighbors, "rows"_a, "k"_a, "recall"_a, "min_width"_a,
+    module.def("approximate_neighbors", &approximate_neighbors, "rows"_a, "projection"_a, "k"_a, "recall"_a, "min_width"_a,
                "max_width"_a, "seed"_a, "n_threads"_a, "simd_path"_a = 0);
 }

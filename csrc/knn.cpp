@@ -122,29 +122,36 @@ std::vector<int32_t> add_neighbors(Table table, const KnnSettings& settings, con
     const NeighborLists lists = Search(table, probes, workers).run(settings);
 
     std::vector<std::vector<Key>> scratch(workers.count, std::vector<Key>(lists.length() + kCacheLine));
+    std::vector<uint8_t> misplaced(table.size());
     workers.for_each(table.size(), kChunk, [&](int32_t row, int worker) {
-        Key* keys = scratch[worker].data();
+        Key* truth = scratch[worker].data();
         result.prefetch(table.source(row));
-        result.offer(table.source(row), keys, table.remeasure(row, lists[row], lists.length(), keys));
+        result.offer(table.source(row), truth, table.remeasure(row, lists[row], lists.length(), truth));
+        misplaced[row] = table.misplaces(row, lists[row][k - 1], truth[k - 1]);
     });
-    std::vector<int32_t> coarse;
+    std::vector<int32_t> pending;
     for (int32_t row = 0; row < table.size(); ++row) {
-        if (table.is_clipped(row) || table.is_blurred(lists[row][k - 1])) coarse.push_back(table.source(row));
+        if (misplaced[row]) pending.push_back(table.source(row));
     }
-    return coarse;
+    return pending;
 }
 
 }  // namespace
 
-void approximate_neighbors(const Matrix& matrix, const KnnSettings& settings, const Simd& simd, const Workers& workers,
-                           int64_t* indices, float* distances) {
+void approximate_neighbors(const Matrix& matrix, const std::optional<Matrix>& projection,
+                           const KnnSettings& settings, const Simd& simd, const Workers& workers, int64_t* indices,
+                           float* distances) {
     const int k = settings.k;
     NeighborLists result(matrix.n_rows, whole_blocks(k), simd);
     std::vector<int32_t> pending = count_to(matrix.n_rows);
-    if (matrix.width >= kFewestByteColumns && matrix.width <= kMostByteColumns) {
-        pending = add_neighbors(Table::of_bytes(matrix, settings.seed, simd, workers), settings, workers, result);
-    }
-    // A row that bytes could not place has neighbours like itself, so those rows are searched among themselves.
+    const auto try_bytes = [&](const Matrix& guide) {
+        if (pending.size() < static_cast<size_t>(matrix.n_rows)) return;
+        if (guide.width < kFewestByteColumns || guide.width > kMostByteColumns) return;
+        pending = add_neighbors(Table::of_bytes(matrix, guide, settings.seed, simd, workers), settings, workers, result);
+    };
+    if (projection) try_bytes(*projection);
+    try_bytes(matrix);
+    // The neighbours of a row that bytes misplace are mostly such rows too, so those are searched among themselves.
     if (pending.size() > 1) {
         add_neighbors(Table::of_floats(matrix, std::move(pending), simd, workers), settings, workers, result);
     }

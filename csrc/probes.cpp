@@ -45,15 +45,15 @@ Probes::Probes(const Table& table, int k, uint64_t seed, const Workers& workers)
         const size_t first = at * table.size() / rows.size(), last = (at + 1) * table.size() / rows.size();
         rows[at] = static_cast<int32_t>(first) + random.below(static_cast<int32_t>(last - first));
     }
-    const int longest = whole_blocks(table.is_exact() ? k : 2 * k + 8), depth = whole_blocks(longest + k);
+    const int longest = whole_blocks(table.is_exact() ? k : 2 * k + 12), depth = whole_blocks(longest + k);
     const NeighborLists nearest = scan(table, rows.data(), static_cast<int32_t>(rows.size()), depth, workers);
 
     std::vector<int64_t> found_at(depth, 0);  // true neighbours, by their place in the table's order
     std::vector<Key> truth(depth);
     for (size_t at = 0; at < rows.size(); ++at) {
         const Key* list = nearest[static_cast<int32_t>(at)];
-        if (table.is_blurred(list[k - 1])) continue;  // such rows get a search of their own
         const int count = table.remeasure(rows[at], list, depth, truth.data());
+        if (table.misplaces(rows[at], list[k - 1], truth[k - 1])) continue;  // it will be searched for again
         std::vector<Key> sorted(truth.begin(), truth.begin() + count);
         std::nth_element(sorted.begin(), sorted.begin() + k - 1, sorted.end());
         const Distance radius = key_distance(sorted[k - 1]);

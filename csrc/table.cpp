@@ -73,16 +73,18 @@ Table Table::of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Si
     return table;
 }
 
-Table Table::of_bytes(const Matrix& matrix, uint64_t seed, const Simd& simd, const Workers& workers) {
-    const Grid grid = fit_grid(matrix, seed, workers);
+Table Table::of_bytes(const Matrix& matrix, const Matrix& guide, uint64_t seed, const Simd& simd, const Workers& workers) {
+    const Grid grid = fit_grid(guide, seed, workers);
     const float scale = kLargestByte / (2 * grid.reach);
-    const size_t stride = round_up(matrix.width, kCacheLine);
+    const size_t stride = round_up(guide.width, kCacheLine);
     Table table(matrix, count_to(matrix.n_rows), stride, simd, false);
+    table.step_ = 1.0 / scale;
+    table.n_columns_ = guide.width;
     table.clipped_.resize(matrix.n_rows);
     workers.for_each(table.size(), kChunk, [&](int32_t row, int) {
         uint8_t* bytes = &table.data_[row * stride];
-        table.clipped_[row] = encode(matrix[row], grid.centres.data(), matrix.width, scale, bytes);
-        std::memset(bytes + matrix.width, 0, stride - matrix.width);
+        table.clipped_[row] = encode(guide[row], grid.centres.data(), guide.width, scale, bytes);
+        std::memset(bytes + guide.width, 0, stride - guide.width);
     });
     return table;
 }
@@ -96,6 +98,13 @@ void Table::sort_by_locality(uint64_t seed, const Workers& workers) {
     });
     data_ = std::move(sorted);
     sources_ = std::move(order);
+}
+
+bool Table::misplaces(int32_t row, Key measured, Key truth) const {
+    if (is_exact_) return false;
+    const bool mostly_rounding = key_distance(measured) <= n_columns_ / 2;  // which adds 1/6 a column on average
+    const bool mostly_unseen = 4 * step_ * step_ * key_distance(measured) < as_float(key_distance(truth));
+    return clipped_[source(row)] || mostly_rounding || mostly_unseen;
 }
 
 int Table::remeasure(int32_t row, const Key* list, int length, Key* out) const {

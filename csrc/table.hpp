@@ -24,9 +24,9 @@ public:
     // These rows of the matrix, as they are.
     static Table of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Simd& simd, const Workers& workers);
 
-    // Every row at one byte a value, with one step for all columns. The furthest few rows are clipped,
-    // since they would otherwise flatten the rest.
-    static Table of_bytes(const Matrix& matrix, uint64_t seed, const Simd& simd, const Workers& workers);
+    // Every row of `guide`, which is the matrix or a projection of it, at one byte a value and with one step for
+    // all columns. The furthest few rows are clipped, since they would otherwise flatten the rest.
+    static Table of_bytes(const Matrix& matrix, const Matrix& guide, uint64_t seed, const Simd& simd, const Workers& workers);
 
     void sort_by_locality(uint64_t seed, const Workers& workers);
 
@@ -37,9 +37,8 @@ public:
     const uint8_t* operator[](int32_t row) const { return data_.data() + row * stride_; }
 
     bool is_exact() const { return is_exact_; }
-    bool is_clipped(int32_t row) const { return !is_exact_ && clipped_[source(row)]; }
-    // Is this distance mostly rounding? That adds 1/6 a column on average.
-    bool is_blurred(Key key) const { return !is_exact_ && key_distance(key) <= matrix_.width / 2; }
+    // Given one of a row's neighbours as measured here and in the matrix: is the table too coarse for that row?
+    bool misplaces(int32_t row, Key measured, Key truth) const;
 
     void measure(const uint8_t* point, const int32_t* rows, int count, Distance* out) const {
         (is_exact_ ? simd_.measure_floats : simd_.measure_bytes)(point, data_.data(), stride_, rows, count, out);
@@ -61,8 +60,12 @@ private:
     bool is_exact_;
     size_t stride_;
     std::vector<int32_t> sources_;
-    std::vector<uint8_t> clipped_;  // by the matrix's rows
     Buffer<uint8_t> data_;
+
+    // For bytes only.
+    double step_ = 0;
+    size_t n_columns_ = 0;
+    std::vector<uint8_t> clipped_;  // by the matrix's rows
 };
 
 }  // namespace fastdc

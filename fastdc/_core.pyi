@@ -20,6 +20,7 @@ def simd_paths() -> list[str]:
 
 def approximate_neighbors(
     rows: ArrayLike,
+    projection: ArrayLike | None,
     k: int,
     recall: float,
     min_width: int,
@@ -28,4 +29,4 @@ def approximate_neighbors(
     n_threads: int,
     simd_path: int = 0,
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Each row's k nearest others by HNSW, and their distances. Squared distances must be finite in float32."""
+    """Each row's k nearest others, and their distances. Squared distances must be finite in float32."""

@@ -1,11 +1,14 @@
 """Approximate neighbours of dense rows on the CPU, by the native HNSW builder."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fastdc import _core
+from fastdc.data.projection import principal_axes
 from fastdc.graph.knn_exact import robust_centre
 
 
@@ -18,11 +21,43 @@ class Effort(NamedTuple):
 FULL = Effort(recall=0.985, min_width=28, max_width=1024)
 QUICK = Effort(recall=0.9, min_width=20, max_width=32)
 
+MIN_PROJECTED_SHAPE = (16_384, 512)  # below either, projecting costs more than it saves
+PROJECTED_WIDTHS = (64, 128, 192, 256)  # whole cache lines of bytes
+KEPT_VARIANCE = 0.9
+
 
 def hnsw_neighbors(rows: Tensor, k: int, seed: int, quick: bool) -> tuple[Tensor, Tensor]:
     """Each row's k nearest other rows and their Euclidean distances, on torch's number of threads."""
     if rows.dtype != torch.float32:
         rows = (rows - robust_centre(rows)).float()  # an offset would use up float32's digits
     effort = QUICK if quick else FULL
-    indices, distances = _core.approximate_neighbors(rows.numpy(), k, *effort, seed, torch.get_num_threads())
+    n_threads = torch.get_num_threads()
+    projection = _projection(rows, n_threads)
+    indices, distances = _core.approximate_neighbors(rows.numpy(), projection, k, *effort, seed, n_threads)
     return torch.from_numpy(indices), torch.from_numpy(distances)
+
+
+def _projection(rows: Tensor, n_threads: int) -> np.ndarray | None:
+    """Leading PCA scores of wide rows, if few keep most of the variance."""
+    if any(size < least for size, least in zip(rows.shape, MIN_PROJECTED_SHAPE, strict=True)):
+        return None
+    # A product's rounding can depend on its number of threads, and the graph must not. So each runs on one.
+    pool = ThreadPoolExecutor(n_threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        subspace = pool.submit(_subspace, rows).result()
+        if subspace is None:
+            return None
+        mean, axes = subspace
+        return np.concatenate(list(pool.map(lambda block: ((block - mean) @ axes).numpy(), rows.split(512))))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(n_threads)
+
+
+def _subspace(rows: Tensor) -> tuple[Tensor, Tensor] | None:
+    sample = rows[:: len(rows) // 4096]
+    mean, axes, _ = principal_axes(sample[::2], PROJECTED_WIDTHS[-1])
+    held_out = sample[1::2] - mean
+    kept = (held_out @ axes).square().sum(dim=0).cumsum(dim=0) / held_out.square().sum()
+    widths = [width for width in PROJECTED_WIDTHS if kept[width - 1] >= KEPT_VARIANCE]
+    return (mean, axes[:, : widths[0]].contiguous()) if widths else None
