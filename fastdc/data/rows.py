@@ -76,10 +76,7 @@ class Rows:
         return self._sparse_block(stored) if self.is_sparse else self._dense_block(stored)
 
     def spans(self, width: int = 1, within: range | None = None) -> Iterator[slice]:
-        """Consecutive slices, each small enough for the cache when rows widen to `width` numbers."""
-        within = range(len(self)) if within is None else within
-        size = max(256, NUMBERS_PER_CHUNK // max(width, self.numbers_per_row))
-        return (slice(start, min(start + size, within.stop)) for start in within[::size])
+        return spans(range(len(self)) if within is None else within, max(width, self.numbers_per_row))
 
     def column_label(self, column: int) -> str:
         return str(column) if self.names is None else repr(self.names[column])
@@ -105,6 +102,12 @@ class Rows:
             gaps = np.isnan(block.data)
             block.data[gaps] = self.fill[block.indices[gaps]]
         return block
+
+
+def spans(rows: range, width: int) -> Iterator[slice]:
+    """Consecutive slices of `rows`, each small enough for the cache at `width` numbers a row."""
+    size = max(256, NUMBERS_PER_CHUNK // width)
+    return (slice(start, min(start + size, rows.stop)) for start in rows[::size])
 
 
 def as_rows(X: Any) -> Rows:

@@ -1,5 +1,7 @@
 """The processes that share a fit. Alone, every method is a no-op, so one loop serves any count."""
 
+import atexit
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -55,8 +57,31 @@ class Ranks:
             raise outcome[1]
         return outcome[0]
 
+    def check_same(self, value: str, what: str) -> None:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        if len(set(values)) > 1:
+            raise ValueError(
+                f"the ranks were given different {what}. They share one fit, so each needs all of the data; "
+                "for separate fits, pass distributed=False"
+            )
+
 
 ALONE = Ranks()
+
+
+def join_ranks(device: torch.device, wanted: bool) -> tuple[Ranks, torch.device]:
+    """The process group that the program or `torchrun` set up, if any, and this rank's device."""
+    if not (wanted and dist.is_available() and (dist.is_initialized() or dist.is_torchelastic_launched())):
+        return ALONE, device
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    return Ranks(dist.get_rank(), dist.get_world_size()), device
 
 
 def _communicate(values: Tensor, collective: Callable[..., Any], **options: int) -> None:

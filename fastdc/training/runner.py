@@ -74,13 +74,14 @@ class StepRunner:
         for parameter in self.parameters:
             parameter.data, parameter.grad = parameter.data.clone(), None
 
-    def state(self) -> dict[str, Any]:
-        return {"weights": self.weights, "moments": self.moments, "n_steps": self.n_steps}
+    def state(self) -> dict[str, Tensor]:
+        moments = {f"moment {order}": moment for order, moment in enumerate(self.moments, 1)}
+        return {"weights": self.weights, "n_steps": self.n_steps, **moments}
 
     def restore(self, state: dict[str, Any]) -> None:
-        stored = [state["weights"], state["n_steps"], *state["moments"]]
-        for own, value in zip([self.weights, self.n_steps, *self.moments], stored, strict=True):
-            own.copy_(torch.as_tensor(value))
+        """Take over what `state` gave, or only its weights."""
+        for name, own in self.state().items():
+            own.copy_(torch.as_tensor(state.get(name, own)))
         self.low_weights.copy_(self.weights[: self.n_lowered])
         self._since_flush = int(self.n_steps) % _STEPS_BETWEEN_FLUSHES
 

@@ -1,0 +1,162 @@
+"""From rows as given to the network's input: units, row lengths, and principal components."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from fastdc.data.counts import Counts
+from fastdc.data.projection import principal_axes
+from fastdc.data.rows import Block, Rows, densify, multiply
+from fastdc.data.units import shift_and_factor
+
+_ROWS_FOR_UNITS = 2000
+_ROWS_FOR_AXES = 10_000
+_NUMBERS_FOR_AXES = 1 << 25
+_WIDE = 48  # columns
+_MANY_DIRECTIONS = 5.0
+_LONG_ROW = 3.0  # times the 99th percentile of the lengths
+_TINY = 1e-20
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The steps, in the order of the fields. The result has a mean square near 1."""
+
+    counts: Counts | None
+    shift: Tensor | None
+    factor: Tensor  # one number, or one for each column
+    cosine: bool  # rows get length 1, before the projection and after it
+    long_length: float  # rows beyond it are drawn in, so that no single row outweighs the rest
+    mean: Tensor | None = None
+    axes: Tensor | None = None
+    gain: float = 1.0
+    variance: float = 1.0  # of whole rows, before the projection
+    unseen_share: float = 0.0  # of that variance, outside the axes
+
+    @classmethod
+    def fit(cls, rows: Rows, scale: str, metric: str, n_components: int) -> "Scaling":
+        """Learn from an even sample of `rows`. `n_components=0` keeps the columns, and does not centre them."""
+        rows = rows.spread(max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row)))
+        counts = Counts.fit(rows) if scale == "counts" else None
+        few = rows.spread(_ROWS_FOR_UNITS).take()
+        if counts:
+            few = counts.apply(few)
+        elif rows.n_columns < _WIDE:
+            few = densify(few)
+        shift, factor, is_table = shift_and_factor(few, scale)
+        scaling = cls(None, shift, factor, False, np.inf)
+        few = scaling._in_units(few)
+        cosine = metric == "cosine" or (metric == "auto" and not is_table and _has_many_directions(few))
+        long_length = _LONG_ROW * float(_lengths(few).quantile(0.99, interpolation="lower")) or np.inf
+        scaling = replace(scaling, counts=counts, cosine=cosine, long_length=long_length)
+
+        block = scaling._with_lengths_set(scaling._in_units(rows.take()))
+        variance = float(_lengths(block).square().mean())
+        if n_components:
+            mean, axes, seen = principal_axes(block, n_components)
+            variance -= float(mean.square().sum())
+            unseen_share = max(0.0, 1 - float(seen.sum()) / max(variance, _TINY))
+            scaling = replace(scaling, mean=mean.cpu(), axes=axes.cpu(), unseen_share=unseen_share)
+        outputs = scaling._finished(scaling._projected(block))
+        mean_square = float(_lengths(outputs).square().mean()) / outputs.shape[1]
+        return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
+
+    @property
+    def kind(self) -> str:
+        return "counts" if self.counts else "columns" if self.factor.ndim else "uniform"
+
+    def width(self, rows: Rows) -> int:
+        if self.axes is not None:
+            return self.axes.shape[1]
+        return len(self.counts.genes) if self.counts else rows.n_columns
+
+    def apply(self, block: Block) -> Block:
+        """The network's input in float32. It is sparse if `block` is and nothing shifts or projects it."""
+        return self._finished(self._projected(self._with_lengths_set(self._in_units(block))))
+
+    def apply_with_loss(self, block: Block) -> tuple[Block, Tensor]:
+        """Also how much of each row the input does not show, as a share of the data's variance."""
+        block = self._in_units(block)
+        excess = (_lengths(block) / self.long_length).clamp_min(1).log().square()
+        block = self._with_lengths_set(block)
+        scores = self._projected(block)
+        if self.mean is not None:
+            toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0]
+            squares = _lengths(block).square() - 2 * toward_mean + float(self.mean.square().sum())
+            excess += (squares - _lengths(scores).square()).clamp_min(0) / self.variance
+        return self._finished(scores), excess
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Scaling":
+        fields = {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in state.items()}
+        if counts := state["counts"]:
+            fields["counts"] = Counts(counts["depth"], torch.from_numpy(counts["genes"]))
+        return cls(**fields)
+
+    def _in_units(self, block: Block) -> Block:
+        if self.counts:
+            block = self.counts.apply(block)
+        if self.shift is not None:  # in the block's own type, before float32 can round a large offset
+            block = densify(block)
+            return (block - self.shift.to(block)).mul_(self.factor.to(block)).float()
+        if isinstance(block, Tensor):
+            return (block * self.factor.to(block)).float()
+        factors = self.factor.numpy()[block.indices] if self.factor.ndim else float(self.factor)
+        return _with_values(block, (block.data * factors).astype(np.float32, copy=False))
+
+    def _with_lengths_set(self, block: Block) -> Block:
+        lengths = _lengths(block).clamp_min_(_TINY)
+        if self.cosine:
+            return _scale_rows(block, 1 / lengths)
+        ratios = (lengths / self.long_length).clamp_min_(1)
+        return _scale_rows(block, (1 + ratios.log()) / ratios) if ratios.max() > 1 else block
+
+    def _projected(self, block: Block) -> Block:
+        if self.mean is None or self.axes is None:
+            return block
+        device = block.device if isinstance(block, Tensor) else "cpu"
+        return multiply(block, self.axes.to(device)).sub_((self.mean @ self.axes).to(device))
+
+    def _finished(self, block: Block) -> Block:
+        if self.cosine and self.axes is not None:
+            return _scale_rows(block, self.gain / _lengths(block).clamp_min_(1e-6))
+        return block * self.gain
+
+
+def _has_many_directions(block: Block) -> bool:
+    """Whether variance is spread over many directions. There, angles separate groups better than distances."""
+    if block.shape[1] < _WIDE:
+        return False
+    block = block[:: max(1, block.shape[0] // 256)]
+    block = block[(_lengths(block) <= _lengths(block).quantile(0.95)).numpy(force=True)]
+    gram = densify(block @ block.T).double()
+    gram = gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()
+    return bool(gram.trace().square() > _MANY_DIRECTIONS * gram.square().sum())
+
+
+def _lengths(block: Block) -> Tensor:
+    if not isinstance(block, Tensor):
+        return torch.from_numpy(_with_values(block, np.square(block.data, dtype=float)).sum(axis=1)).sqrt().float()
+    lengths = torch.linalg.vector_norm(block, dim=1)
+    if not lengths.sum().isfinite():  # a wild row's squares overflowed
+        return torch.linalg.vector_norm(block.double(), dim=1).float()
+    return lengths
+
+
+def _scale_rows(block: Block, factors: Tensor) -> Block:
+    """In place: only for blocks made here."""
+    if isinstance(block, Tensor):
+        return block.mul_(factors[:, None])
+    block.data *= np.repeat(factors.numpy(), np.diff(block.indptr))
+    return block
+
+
+def _with_values(block: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)

@@ -1,0 +1,61 @@
+"""Whether columns share a unit, judged without labels, and the shift and factors that follow."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fastdc.data.rows import Block
+
+_NARROW_TABLE = 48  # columns; below this, data is a table and not an image or an embedding
+_UNIT_GAP = 8.0  # ranges this far apart are different units
+_TAIL = 0.005
+_FAR_ORIGIN = 30.0  # an origin this many variances from the data says nothing about it
+
+
+def shift_and_factor(block: Block, scale: str) -> tuple[Tensor | None, Tensor, bool]:
+    """The shift (or None) and factor that bring `block` near unit size, and whether columns differ in it."""
+    if not isinstance(block, Tensor):
+        peaks = torch.from_numpy(abs(block).max(axis=0).toarray().ravel()).double()
+        if scale == "columns":
+            return None, _inverse(peaks), True
+        return None, _inverse(peaks.max()), False
+
+    ordered = torch.from_numpy(np.sort(block.T.numpy(force=True), axis=1))  # (columns, rows)
+    tail = max(int(_TAIL * len(block)), int(len(block) >= 50))
+    low, middle, high = ordered[:, [tail, len(block) // 2, -1 - tail]].double().T
+    ranges = torch.where(high > low, high - low, (ordered[:, -1] - ordered[:, 0]).double())
+    size = _inverse(ranges.max())
+    if scale == "columns" or (scale == "auto" and _has_mixed_units(block, ordered, ranges)):
+        rounding = 4 * torch.finfo(block.dtype).eps * middle.abs()
+        return middle, _inverse(ranges.where(ranges > rounding, 0)), True
+    spread = ((block.cpu() - middle.to(block.dtype)) * size).square().sum(1).median()
+    is_far = bool((middle * size).square().sum() > _FAR_ORIGIN * spread)
+    return middle if is_far else None, size, False
+
+
+def _has_mixed_units(block: Tensor, ordered: Tensor, ranges: Tensor) -> bool:
+    varying = ranges > 0
+    if varying.sum() < 2 or _are_principal_scores(block[:, varying][:, :_NARROW_TABLE].double()):
+        return False
+    if len(ranges) < _NARROW_TABLE:
+        return True
+    # Columns that are mostly at their minimum, as an image's border or a rare word is, say nothing of units.
+    filled = ranges[varying & (ordered[:, len(block) // 2] > ordered[:, 0])]
+    typical = filled.median() if len(filled) >= len(ranges) / 4 else ranges[varying].median() * _UNIT_GAP
+    return bool(ranges.max() > _UNIT_GAP * typical)
+
+
+def _are_principal_scores(block: Tensor) -> bool:
+    """Centred, uncorrelated columns of falling variance come from PCA, and their sizes are meant."""
+    spreads = block.std(0)
+    chance = 5 / len(block) ** 0.5
+    correlations = torch.corrcoef(block.T).fill_diagonal_(0)
+    return bool(
+        (block.mean(0).abs() < chance * spreads).all()
+        and (spreads[1:] < (1 + chance) * spreads[:-1]).all()
+        and correlations.abs().mean() < chance / 3
+    )
+
+
+def _inverse(sizes: Tensor) -> Tensor:
+    return torch.where(sizes > 0, 1 / sizes, 0)

@@ -1,0 +1,78 @@
+"""The paper's Algorithm 1: refresh the targets, test for convergence, take some steps, and repeat."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fastdc import ops
+from fastdc.data.inputs import Inputs
+from fastdc.graph.weights import average_over_neighbors
+from fastdc.nets.autoencoder import Stack
+from fastdc.training.objective import TERMS, Objective
+from fastdc.training.ranks import ALONE, Ranks
+from fastdc.training.runner import DivergenceError
+from fastdc.training.stage import Record, Schedule, train
+
+STAGE = "clustering"
+
+
+def encode(encoder: Stack, inputs: Inputs, ranks: Ranks = ALONE) -> Tensor:
+    """Every row's code. Each rank encodes its shard."""
+    codes = torch.empty(len(inputs), len(encoder[-1].bias), device=inputs.device)
+    for span in inputs.spans(encoder.widest, ranks.shard(len(inputs))):
+        codes[span] = encoder(inputs.take(span))
+    return ranks.share_shards(codes)
+
+
+def refresh(objective: Objective, start: Tensor) -> Tensor:
+    """Freeze a new snapshot, and return the labels of this rank's shard."""
+    network, settings, ranks = objective.network, objective.settings, objective.job.ranks
+    codes = encode(network.encoder, objective.inputs, ranks)
+    shard = ranks.shard(len(codes))
+    labels, frequency = ops.assignment_summary(codes[shard.start : shard.stop], network.centers, settings.alpha)
+    if not ranks.sum(frequency).isfinite().all():
+        raise DivergenceError(STAGE, "the codes are no longer finite")
+    if settings.layerwise:
+        objective.freeze(codes, frequency)
+    else:  # dividing by the frequencies would inflate rare groups
+        codes = codes.lerp_(network.centers[start], settings.anchor)
+        objective.freeze(average_over_neighbors(codes, objective.neighbors, settings.smoothing), None)
+    return labels
+
+
+def cluster(
+    objective: Objective, start: Tensor, callback: Callable[[int, np.ndarray], None] | None = None
+) -> dict[str, list[float]]:
+    """Train the objective's network in place, and return the history: one entry for each refresh after the first."""
+    job, settings, n_rows = objective.job, objective.settings, len(objective.inputs)
+    shard = job.ranks.shard(n_rows)
+
+    def has_converged(record: Record) -> bool:
+        history = record.notes.setdefault("history", {name: [] for name in ("step", "label_change", *TERMS)})
+        labels = torch.empty_like(start)
+        labels[shard.start : shard.stop] = refresh(objective, start)
+        job.ranks.share_shards(labels)
+        if callback:
+            callback(record.step, labels.numpy(force=True))
+        previous, record.notes["labels"] = record.notes.get("labels"), labels
+        if previous is None:  # the first labels are the start's, so they say nothing about convergence
+            return False
+        if len(objective.centers) > 1 and labels.min() == labels.max():
+            raise DivergenceError(STAGE, "all rows fell into one cluster")
+        change = int((labels != torch.as_tensor(previous, device=job.device)).sum()) / n_rows
+        for entries, value in zip(history.values(), [record.step, change, *record.losses], strict=True):
+            entries.append(value)
+        return change < settings.tol
+
+    schedule = Schedule(
+        settings.max_iter,
+        settings.update_interval,
+        settings.learning_rate,
+        settings.decay_share,
+        settings.optimizer,
+        settings.momentum,
+    )
+    record = train(job, STAGE, objective, objective.weights, schedule, objective.network.centers, has_converged)
+    return record.notes["history"]

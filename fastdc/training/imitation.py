@@ -1,0 +1,82 @@
+"""Pre-training for presets other than the paper's: a small network learns the start."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fastdc.data.inputs import Inputs
+from fastdc.graph.weights import average_over_neighbors
+from fastdc.nets.autoencoder import Network, Stack
+from fastdc.training.kmeans import kmeans
+from fastdc.training.objective import Objective
+from fastdc.training.settings import Settings
+from fastdc.training.stage import Job, Schedule, train
+
+_CENTER_LENGTH = 3.0
+_ROWS_TO_SOLVE_ON = 4096
+_RIDGE = 1e-2
+_BLOCK = 10
+_MAX_BOOST = 30
+
+
+def imitate(job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings: Settings) -> Objective:
+    """Minimise Eq. 9 against a snapshot in which every row lies on its start cluster's centre."""
+    generator = torch.Generator().manual_seed(job.seed)
+    size = settings.embedding_dim
+    network = Network(
+        Stack.random([inputs.width, *settings.hidden_dims, size], generator, job.device),
+        Stack.random([size, inputs.width], generator, job.device),
+        _spread_centers(int(start.max()) + 1, size, job.seed).to(job.device),
+    )
+    objective = Objective(job, inputs, neighbors, network, settings)
+    objective.pool = _favouring_rare_clusters(start)
+    objective.noise = _local_noise(inputs, neighbors) * settings.noise
+    codes = network.centers[start]
+    rows = objective.pool[:: math.ceil(len(objective.pool) / _ROWS_TO_SOLVE_ON)]
+    _solve_last_layer(network.encoder, inputs.take(rows), codes[rows])
+    objective.freeze(codes, None)
+    schedule = Schedule(
+        settings.pretrain_steps, _BLOCK, settings.learning_rate, 0.0, settings.optimizer, settings.momentum
+    )
+    train(job, "pre-training", objective, objective.weights, schedule)
+    return objective
+
+
+def _spread_centers(n_clusters: int, size: int, seed: int) -> Tensor:
+    """Centres about equally far from one another: at right angles, where there is room."""
+    generator = torch.Generator().manual_seed(seed)
+    if size >= n_clusters:
+        return _CENTER_LENGTH * torch.eye(n_clusters, size)
+    centers = kmeans(torch.randn(8 * n_clusters, size, generator=generator), n_clusters, seed, max_iter=3).centers
+    if size >= 8:
+        centers = torch.nn.functional.normalize(centers)
+    gaps = torch.cdist(centers, centers).fill_diagonal_(torch.inf).amin(1)
+    return centers * (_CENTER_LENGTH * 2**0.5 / gaps.median())
+
+
+def _favouring_rare_clusters(start: Tensor) -> Tensor:
+    """Row numbers, repeated so that batches meet a small cluster more often than its size alone would."""
+    sizes = torch.bincount(start)
+    boosts = (sizes.float().mean() / sizes).sqrt().round().clamp(1, _MAX_BOOST).long()
+    return torch.repeat_interleave(boosts[start])
+
+
+def _local_noise(inputs: Inputs, neighbors: Tensor) -> Tensor:
+    """For each row, the deviation (n, 1) of a noise as long as the way to its nearest neighbour."""
+    lengths = torch.zeros(len(inputs), 1, device=inputs.device)
+    for span in inputs.spans(1, range(len(inputs) if neighbors.shape[1] else 0)):
+        lengths[span, 0] = (inputs.take(span) - inputs.take(neighbors[span, :3][:, -1])).norm(dim=1)
+    return lengths / inputs.width**0.5
+
+
+def _solve_last_layer(encoder: Stack, rows: Tensor, codes: Tensor) -> None:
+    """Ridge regression from the random hidden features does at once what would take many steps."""
+    features = Stack(encoder[:-1])(rows)
+    mean = features.mean(0)
+    features = (features - mean).double()
+    gram = features.T @ features
+    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
+    weight = torch.linalg.solve(gram, features.T @ codes.double()).T.float()
+    encoder[-1].weight.copy_(weight)
+    encoder[-1].bias.copy_(codes.mean(0) - weight @ mean)
