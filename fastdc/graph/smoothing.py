@@ -1,0 +1,53 @@
+"""The operators that EGAE takes from a graph: Eq. 3's smoothing, the Laplacian and a spectral embedding."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from fastdc.graph.eigensolver import leading_eigenvectors
+from fastdc.ops.sparse_matrix import SparseMatrix
+
+
+class Graph:
+    """An adjacency from `fastdc.graph.adjacency`, on a device."""
+
+    def __init__(self, adjacency: sparse.csr_array, device: torch.device | str = "cpu") -> None:
+        self.adjacency = SparseMatrix.from_scipy(adjacency, device)
+        self.degrees = self.adjacency.row_sums  # (n, 1)
+        self.mean_degree = float(self.degrees.mean())
+        self.n_edges = adjacency.nnz // 2
+        looped = adjacency + sparse.eye_array(adjacency.shape[0], dtype=adjacency.dtype, format="csr")
+        scale = looped.sum(axis=1) ** -0.5
+        looped.data *= scale[looped.indices]
+        looped.data *= scale.repeat(looped.indptr[1:] - looped.indptr[:-1])
+        self.normalized = SparseMatrix.from_scipy(looped, device)  # Â
+
+    def __len__(self) -> int:
+        return len(self.adjacency)
+
+    def smooth(self, signal: Tensor, n_hops: int) -> Tensor:
+        for _ in range(n_hops):
+            signal = self.normalized @ signal
+        return signal
+
+    def at_depths(self, signal: Tensor, depths: Sequence[int]) -> Iterator[tuple[int, Tensor]]:
+        """The signal after each of these rising numbers of hops."""
+        done = 0
+        for depth in depths:
+            signal, done = self.smooth(signal, depth - done), depth
+            yield depth, signal
+
+    def laplacian(self, signal: Tensor) -> Tensor:
+        """(D − A) signal."""
+        return (self.adjacency @ signal).neg_().addcmul_(self.degrees, signal)
+
+    def spectral_embedding(self, count: int, generator: torch.Generator) -> Tensor:
+        """Leading eigenvectors of the adjacency, normalised by degree + the mean degree.
+
+        Without that addition, every small component and dangling chain would claim an eigenvector.
+        """
+        scale = (self.degrees + (self.mean_degree or 1)).rsqrt()
+        start = torch.randn(len(self), count, generator=generator).to(scale)
+        return leading_eigenvectors(lambda v: (self.adjacency @ (v * scale)).mul_(scale), start, tol=3e-3)[1]

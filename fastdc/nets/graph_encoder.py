@@ -1,0 +1,44 @@
+"""EGAE's encoder, Z = ReLU(Âʰ X W₁ W₂) (Eq. 5). Only its last layer is not linear."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from fastdc.data.rows import Block
+from fastdc.graph.smoothing import Graph
+from fastdc.ops.sparse_matrix import SparseMatrix, sparse_product
+
+
+class SmoothedFeatures:
+    """Âʰ X as a linear map. Dense rows are smoothed once; sparse ones would fill in, so stay as factors."""
+
+    def __init__(self, features: Block, graph: Graph, n_hops: int) -> None:
+        device = graph.degrees.device
+        self.dense: Tensor | None = None
+        self.factors: list[tuple[SparseMatrix, SparseMatrix]] = []  # each with its transpose
+        if sparse.issparse(features):
+            rows, columns = (SparseMatrix.from_scipy(matrix, device) for matrix in (features, features.T))
+            self.factors = [(rows, columns), *[(graph.normalized, graph.normalized)] * n_hops]
+        else:
+            self.dense = graph.smooth(features.to(device), n_hops)
+
+    def __matmul__(self, weights: Tensor) -> Tensor:
+        product = weights if self.dense is None else self.dense @ weights
+        for matrix, transposed in self.factors:
+            product = sparse_product(matrix, transposed, product)
+        return product
+
+
+def encode(inputs: SmoothedFeatures | Tensor, layers: Sequence[Tensor]) -> Tensor:
+    # Multiplying the layers first keeps every array with a row per node as narrow as the code.
+    return (inputs @ reduce(torch.matmul, layers)).relu()
+
+
+def random_layers(widths: Sequence[int], generator: torch.Generator) -> list[Tensor]:
+    return [
+        torch.nn.init.xavier_uniform_(torch.empty(shape), generator=generator) for shape in pairwise(widths)
+    ]

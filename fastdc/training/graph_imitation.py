@@ -1,0 +1,63 @@
+"""An encoder whose code begins as the start's partition, one coordinate a cluster."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fastdc.data.rows import NUMBERS_PER_CHUNK
+from fastdc.training.graph_evidence import Evidence, one_hot
+
+KEPT_SHARE = 0.97  # of the start's score, or else the features at that depth cannot express it
+_RIDGE = 1e-5
+_DEEPER = (2, 4, 8, 16)
+
+
+class Imitation(NamedTuple):
+    n_hops: int
+    gain: float  # gives the smoothed features a mean square length of 1
+    inputs: Tensor  # those, a constant and, if they do not suffice, the start's own memberships
+    weights: Tensor
+
+
+def imitate(evidence: Evidence, start: Tensor, n_clusters: int, n_hops: int | str) -> Imitation:
+    """Fit the start by least squares at the paper's two hops or, if that loses its score, at another depth."""
+    graph, features = evidence.graph, evidence.features
+    targets, wanted = one_hot(start, n_clusters), KEPT_SHARE * evidence.score(start)
+    ladders = [_DEEPER, (0,)] if isinstance(n_hops, str) else [(n_hops,)]
+    scores = {}
+    for depth, smoothed in (rung for ladder in ladders for rung in graph.at_depths(features, ladder)):
+        gain, inputs = with_constant(smoothed)
+        weights = least_squares(inputs, targets)
+        scores[depth] = evidence.score((inputs @ weights).argmax(1))
+        if scores[depth] >= wanted:
+            return Imitation(depth, gain, inputs, weights)
+    depth = max(scores, key=scores.__getitem__)
+    gain, inputs = with_constant(graph.smooth(features, depth))
+    weights = torch.cat([targets.new_zeros(inputs.shape[1], n_clusters), torch.eye(n_clusters).to(targets)])
+    return Imitation(depth, gain, torch.cat([inputs, targets], 1), weights)
+
+
+def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:
+    size = max(256, NUMBERS_PER_CHUNK // inputs.shape[1])
+    blocks = zip(inputs.split(size), targets.split(size), strict=True)
+    products = sum(x.T.double() @ torch.cat([x, y], 1).double() for x, y in blocks)
+    gram, right = products.split([inputs.shape[1], targets.shape[1]], 1)
+    gram.diagonal().add_(_RIDGE * gram.diagonal().mean())
+    return torch.linalg.solve(gram, right).float()
+
+
+def as_layers(weights: Tensor, widths: Sequence[int]) -> list[Tensor]:
+    """Layers of these widths whose code repeats the columns of `weights` in turn, with the same Z Zᵀ."""
+    count = weights.shape[1]
+    sources = [torch.arange(width, device=weights.device) % count for width in widths]
+    copies = [torch.nn.functional.normalize(one_hot(source, count).T) for source in sources]
+    return [before.T @ after for before, after in zip([weights.T, *copies], copies, strict=False)]
+
+
+def with_constant(smoothed: Tensor) -> tuple[float, Tensor]:
+    gain = len(smoothed) ** 0.5 / (float(torch.linalg.vector_norm(smoothed, dim=1).norm()) or 1)
+    inputs = torch.nn.functional.pad(smoothed, (0, 1), value=1)
+    inputs[:, :-1] *= gain
+    return gain, inputs
