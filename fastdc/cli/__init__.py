@@ -1,5 +1,7 @@
 """The `fastdc` command. Nothing here imports NumPy or torch until the arguments have been checked."""
 
+import atexit
+import gc
 import os
 import warnings
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. A bad argument exits with status 2."""
     args = parse(argv)
     console = Console(args.quiet)
+    atexit.register(gc.freeze)  # spares the last collection, which takes half a second once torch is loaded
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.always(f"warning: {message}")

@@ -1,22 +1,28 @@
 """`fastdc fit`: read, fit, and write the labels, the model and the report."""
 
 import inspect
+import os
 import time
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 import fastdc
 from fastdc.cli.console import Console
-from fastdc.cli.steps import as_input, print_scores, read_inputs
+from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
 from fastdc.data.files.source import Source, listed
 from fastdc.data.files.writing import write_labels
 
 
 def run(args: Namespace, console: Console) -> None:
-    source, graph = read_inputs(args, console, allow_gaps=args.missing == "mean")
-    model = _estimator(args, source, console)
+    with collector_paused(), ThreadPoolExecutor(1) as background:
+        torch = background.submit(import_module, "torch")  # the readers leave the interpreter idle
+        source, graph = read_inputs(args, console, allow_gaps=args.missing == "mean")
+        torch.result()
+        model = _estimator(args, source, console)
     extra = {"checkpoint": args.checkpoint} if args.checkpoint else {}
     if extra and "checkpoint" not in inspect.signature(model.fit).parameters:
         raise ValueError(f"{type(model).__name__} cannot resume, so it takes no --checkpoint")
@@ -25,6 +31,8 @@ def run(args: Namespace, console: Console) -> None:
 
     started = time.perf_counter()
     model.fit(X, **graph, **extra)
+    if int(os.environ.get("RANK", 0)):  # under torchrun, every process ends with the same model
+        return
     seconds = time.perf_counter() - started
     sizes = listed([str(size) for size in np.bincount(model.labels_)], most=20)
     console.say(f"Found {model.n_clusters_} cluster(s) in {seconds:.1f} s, with {sizes} rows.")
@@ -72,7 +80,7 @@ def _estimator(args: Namespace, source: Source, console: Console) -> Any:
         raise ValueError(
             f"{type(model).__name__} has no parameter {unknown[0]!r}; it has: {', '.join(known)}"
         )
-    if source.is_counts and "scale" in known and "scale" not in settings:
+    if source.is_counts and isinstance(model, fastdc.MDEC) and "scale" not in settings:
         settings["scale"] = "counts"
         console.say("The values are counts: normalising for depth, taking log1p and keeping variable genes.")
     return model.set_params(**settings)

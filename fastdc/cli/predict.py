@@ -4,13 +4,14 @@ from argparse import Namespace
 
 import fastdc
 from fastdc.cli.console import Console
-from fastdc.cli.steps import as_input, print_scores, read_inputs
+from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
 from fastdc.data.files.formats import input_format, output_format
 from fastdc.data.files.writing import write_labels
 
 
 def run(args: Namespace, console: Console) -> None:
-    model = fastdc.load(args.model)
+    with collector_paused():
+        model = fastdc.load(args.model)
     if args.edges and not isinstance(model, fastdc.EGAE):
         raise ValueError(f"{args.model} was fitted without a graph, so it takes no --edges")
     names, encoded = model._columns.names or (), list(model._columns.levels)

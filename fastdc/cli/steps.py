@@ -1,6 +1,9 @@
 """The steps that `fit` and `predict` share."""
 
+import gc
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
@@ -11,6 +14,18 @@ from fastdc.data.files.edges import read_edges
 from fastdc.data.files.reading import read_source
 from fastdc.data.files.source import ReadOptions, Source, as_text
 from fastdc.data.files.writing import check_output
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Importing torch and scikit-learn makes no garbage, yet the search for it takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_inputs(args: Namespace, console: Console, **more: Any) -> tuple[Source, dict[str, Any]]:

@@ -71,7 +71,7 @@ def weigh_graph(
 ) -> Evidence | None:
     """The same for a graph: neighbours are linked nodes, and noise is the graph with its links shuffled."""
     n, n_clusters = len(labels), len(np.unique(labels))
-    ends = np.stack(sparse.triu(adjacency + adjacency.T, 1).nonzero())
+    ends = np.stack(sparse.triu(adjacency, 1).nonzero())
     if n_clusters < 2 or ends.shape[1] < max(3 * n_clusters, 20):
         return None
 

@@ -11,6 +11,7 @@ from fastdc import __version__
 from fastdc.data.atomic import atomic_path
 from fastdc.data.extras import require_extra
 from fastdc.data.rows import Rows, densify
+from fastdc.graph.adjacency import as_adjacency
 from fastdc.plot import drawing, view
 from fastdc.plot.evidence import Evidence, weigh, weigh_graph
 from fastdc.plot.profiles import image_side, profile
@@ -105,7 +106,8 @@ def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
     evidence: Evidence | None
     if adjacency is not None:
         features = None if rows is None else view.scaled(model, rows).values
-        evidence, points = weigh_graph(adjacency, model.labels_, features), model.embedding_[shown]
+        links = as_adjacency(adjacency, n_nodes=len(model.labels_))
+        evidence, points = weigh_graph(links, model.labels_, features), model.embedding_[shown]
     else:
         assert rows is not None
         points, on_sphere = view.scaled(model, rows.subset(shown))

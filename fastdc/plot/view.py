@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastdc.data.rows import Rows, as_rows, densify
 from fastdc.data.scaling import Scaling
+from fastdc.estimators.mdec import MDEC
 from fastdc.plot.evidence import nearest
 from fastdc.plot.layout import layout
 
@@ -49,7 +50,8 @@ def sample(labels: np.ndarray) -> np.ndarray:
 
 def scaled(model: Any, rows: Rows) -> Points:
     """`rows` scaled as the model asks, in at most 50 dimensions, and untouched by training."""
-    scale, metric = (model.params_.get(name, "auto") for name in ("scale", "metric"))
+    asked = model.params_ if isinstance(model, MDEC) else {}  # EGAE's scalings are its own
+    scale, metric = (asked.get(name, "auto") for name in ("scale", "metric"))
     scaling = Scaling.fit(rows, scale, metric, _COMPONENTS if rows.n_columns > _COMPONENTS else 0)
     blocks = [densify(scaling.apply(rows.take(span))).numpy(force=True) for span in rows.spans()]
     return Points(np.concatenate(blocks), scaling.cosine)

@@ -82,8 +82,15 @@ def test_files_without_names_keep_every_row(read, lines):
 def test_years_are_a_header_and_the_user_can_overrule_it(read):
     lines = ["country,2019,2020,2021", *(f"c{line}" for line in BODY)]
     assert read(lines).columns == ["2019", "2020", "2021"]
+    assert read(["0,1,2", "5,40,7", "31,2,9"]).columns == ["0", "1", "2"]
+    assert len(read(["0,1,2", "2,0,1", "1,1,2"]).matrix) == 3
+    assert read(["# a b", "1.5 2", "2.5 1", "0.5 7"]).columns == ["a", "b"]
     assert len(read(lines, header=False).matrix) == 31
     assert read(["9,4,6", *BARE], header=True).columns == ["9", "4", "6"]
+
+
+def test_a_last_row_that_sums_one_column_by_chance_is_kept(read):
+    assert len(read(["a,b,c", "1,0,4", "1,3,0", *["0,1,2"] * 6, "2,1,1"]).matrix) == 9
 
 
 def test_compression_and_odd_names(read):
@@ -117,6 +124,8 @@ def test_an_ambiguous_comma_is_refused_until_the_user_decides(read):
         ([HEADER, *BODY[:20], "x,1,2,3,4", *BODY[20:]], "row 21 has more cells"),
         ([HEADER, *BODY, "x,1,2,3,4"], "row 31 has more cells"),
         ([HEADER, *BODY[:5], '"open,1,2,3', *BODY[5:]], "quote"),
+        (["x", "1,5", "2,25", "3,5"], "one number or two"),
+        (["a    b", "1.5  2", "12.5 3", "2.5  4"], "runs of spaces"),
         (["a;b", "1.5;2,5", "2.5;3,5"], "decimal point.*decimal comma"),
     ],
 )

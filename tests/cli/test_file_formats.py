@@ -202,7 +202,9 @@ def nodes(ids=("007", "7", "b", "NA")):
 def edges_of(tmp_path, text, source):
     (tmp_path / "edges.csv").write_text(text)
     graph = read_edges(tmp_path / "edges.csv", source)
-    return dict(graph.adjacency.todok().items()), graph.nodes
+    return dict(
+        zip(zip(*graph.adjacency.coords, strict=True), graph.adjacency.data, strict=True)
+    ), graph.nodes
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from fastdc.data.files import numerals
 from fastdc.data.files.grid import Grid
 from fastdc.data.files.source import ReadOptions, unique_names
-from fastdc.data.files.tables import head_rows
 
 TOP_ROWS = 60  # titles and the header lie within these
 
@@ -24,7 +23,7 @@ class CsvTable:
         self.path = path
         self._grid = Grid(path, options.separator, options.encoding)
         self._decimal = options.decimal
-        cells = self._grid.head(head_rows(self._grid.width))
+        cells = self._grid.head
         header, self._start = _layout([column[:TOP_ROWS] for column in cells], options.header)
         if self._start >= len(cells[0]):
             raise ValueError(f"{path} has 0 rows of data")
@@ -33,9 +32,11 @@ class CsvTable:
         names = [""] * len(cells) if header is None else self._header_names(cells, header, body)
         self.unnamed = {column for column, name in enumerate(names) if not name}
         self.names = unique_names(name or f"column{column + 1}" for column, name in enumerate(names))
-        self.notes = (
-            [] if self.has_header else ["Found no header; if the first row is one, give --header yes."]
-        )
+        self.notes = []
+        if options.header is None and header is None:
+            self.notes.append("Found no header; if the first row is one, give --header yes.")
+        elif options.header is None and numerals.matches(pa.array(names), numerals.ANY_NUMBER).mean() > 0.5:
+            self.notes.append("Took the first row of numbers for a header; if it is data, give --header no.")
         if skipped := [row for row in range(self._start) if row != header]:
             text = next(filter(None, (column[skipped[0]].as_py() for column in cells)))
             self.notes.append(f"Skipped {len(skipped)} line(s) above the data, starting with {text[:60]!r}.")
@@ -53,7 +54,9 @@ class CsvTable:
 
     def _header_names(self, cells: list[pa.Array], header: int, body: list[pa.Array]) -> list[str]:
         names = [(column[header].as_py() or "").strip() for column in cells]
-        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes it
+        if names[0] == "#" and self._grid.separator == " ":  # as numpy.savetxt writes it
+            names = [*names[1:], ""]
+        names[0] = names[0].removeprefix("# ")
         last = max(column for column, name in enumerate(names) if name)
         for column in body[last + 1 :]:
             filled = np.flatnonzero(~numerals.matches(column, "^$"))
@@ -110,7 +113,7 @@ def _layout(top: list[pa.Array], has_header: bool | None) -> tuple[int | None, i
     headings = np.flatnonzero(is_heading & is_full[:first]).tolist()
     if headings and has_header is not False:
         # Group names above the header and units below it repeat themselves.
-        header = max(headings, key=lambda position: len(set(row(position)) - {""}))
+        header = max(headings[:: 1 if len(top) > 1 else -1], key=lambda at: len(set(row(at)) - {""}))
         start = headings[-1] + 1
         is_rule = start < first and all(set(cell) <= {"-"} for cell in row(start))
         return header, start + int(is_rule)
@@ -138,6 +141,9 @@ def _is_scale(row: list[str], below: list[list[str]]) -> bool:
         return False
     stands_out = np.all(values % 1 == 0) and (np.any(flat % 1 != 0) or values.min() > flat.max())
     if np.all(steps == 1) and stands_out and (values[0] == 0 or len(values) > 1):
+        return True
+    # The chance that data of this range counts up from 0.
+    if np.array_equal(values, range(len(values))) and -len(values) * np.log10(max(flat.max(), 0) + 1) < -3:
         return True
     is_even = len(values) >= 4 and np.allclose(steps, steps[0])
     return bool((is_even or len(values) >= 10) and not any(np.all(np.diff(other) > 0) for other in data))

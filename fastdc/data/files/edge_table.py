@@ -101,10 +101,7 @@ def _read_csv(path: Path, ids: pa.Array | None, encoding: str) -> tuple[list[str
     grid = Grid(path, encoding=encoding)
     if grid.width == 1:
         grid = Grid(path, " ", encoding)
-    top = [
-        [(cell or "").strip() for cell in row]
-        for row in zip(*map(pa.Array.to_pylist, grid.head(60)), strict=True)
-    ]
+    top = grid.top(60)
     width = max((column + 1 for row in top[len(top) // 2 :] for column, c in enumerate(row) if c), default=1)
     # Titles fill fewer cells than an edge does, or more if they are split at spaces.
     fits = [

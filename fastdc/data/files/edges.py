@@ -13,7 +13,7 @@ from fastdc.data.files.source import ReadOptions, Source
 
 
 class Graph(NamedTuple):
-    adjacency: sparse.csr_array
+    adjacency: sparse.coo_array
     nodes: Source  # the data's rows or, with no data, the nodes that the edges name
     notes: list[str]
 
@@ -42,9 +42,7 @@ def read_edges(path: Path, nodes: Source | None, encoding: str = "utf-8") -> Gra
         cause = f"the negative weight {weights[wrong[0]]:g}" if weights[wrong[0]] < 0 else "no finite weight"
         raise ValueError(f"{path}: edge {wrong[0] + 1:,}, from {source} to {target}, has {cause}")
     values = np.ones(ends.shape[1], np.float32) if weights is None else weights
-    adjacency = sparse.csr_array((values, (ends[0], ends[1])), (size, size))
-    if weights is None:
-        adjacency.data[:] = 1  # a repeated edge is still one edge
+    adjacency = sparse.coo_array((values, (ends[0], ends[1])), (size, size))
     return Graph(adjacency, nodes, [*notes, f"Read {ends.shape[1]:,} edges among {size:,} nodes."])
 
 

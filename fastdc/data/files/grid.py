@@ -10,19 +10,20 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from fastdc.data.files.tables import head_rows
+
 # Extensions would be downloaded on demand, and spilled data written to the working folder.
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "temp_directory": "",
 }
-# With short rows padded and no comment mark, DuckDB skips no line on its own. Padding needs one thread
-# where a quoted cell holds a line break.
-KEEP_EVERY_LINE = "header=false, null_padding=true, comment='', quote='\"', parallel=false"
+# With short rows padded and no comment mark, DuckDB skips no line on its own.
+KEEP_EVERY_LINE = "header=false, null_padding=true, comment='', quote='\"'"
 FILE = "getvariable('path'), encoding=getvariable('encoding'), compression=getvariable('compression')"
 SEPARATOR = "delim=getvariable('separator')"
 SNIFFED_ROWS = 2048
-DECIMAL_COMMA = re.compile(r"\W*[\d. ]+,\d+([eE][+-]?\d+)?\W*")
+DECIMAL_COMMA = re.compile(r"\W*\d[\d. ]*,\d+([eE][+-]?\d+)?\W*")
 BATCH_CELLS = 1 << 22
 
 
@@ -41,21 +42,27 @@ class Grid:
         if separator is None and (overlooked := self._overlooked_separator()):
             self._sniff(overlooked)
 
-    def head(self, rows: int) -> list[pa.Array]:
-        """The first rows, column by column."""
-        with self._explained():
-            table = self._select(["*"], f"LIMIT {rows}").to_arrow_table()
-        return [column.combine_chunks() for column in table.columns]
-
     def batches(self, expressions: Sequence[str], skip: int) -> Iterator[list[pa.Array]]:
+        """The rows after the first `skip`, as `expressions` of their cells."""
+        batch_rows = max(BATCH_CELLS // max(self.width, 32), 1)
         with self._explained():
-            result = self._select(expressions, f"OFFSET {skip}")
-            for batch in result.to_arrow_reader(max(BATCH_CELLS // max(self.width, 32), 1)):
-                yield batch.columns
+            try:
+                for batch in self._select(expressions, f"OFFSET {skip}", True).to_arrow_reader(batch_rows):
+                    skip += len(batch)
+                    yield batch.columns
+            except (duckdb.Error, OSError):
+                # Only one thread can read on past a line break in a cell. A real fault is raised again.
+                for batch in self._select(expressions, f"OFFSET {skip}").to_arrow_reader(batch_rows):
+                    yield batch.columns
 
     def cell(self, row: int, column: int) -> str:
         with self._explained():
             return self._select([f"c{column}"], f"LIMIT 1 OFFSET {row}").fetchall()[0][0] or ""
+
+    def top(self, count: int) -> list[list[str]]:
+        """The first rows, without spaces around their cells."""
+        columns = [column[:count].to_pylist() for column in self.head]
+        return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
 
     def _set(self, name: str, value: str) -> None:
         # A query with parameters of its own would be run whole, not streamed.
@@ -65,7 +72,8 @@ class Grid:
         self._set("separator", separator or "")
         query = (
             f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({FILE}, {KEEP_EVERY_LINE}, "
-            f"all_varchar=true, sample_size={SNIFFED_ROWS}{', ' + SEPARATOR if separator else ''}"
+            f"all_varchar=true, parallel=false, sample_size={SNIFFED_ROWS}"
+            f"{', ' + SEPARATOR if separator else ''}"
         )
         with self._explained():
             self._line_end = ""
@@ -75,31 +83,45 @@ class Grid:
                 # DuckDB takes the first line break for the file's, even one inside a heading from Excel.
                 self._line_end = r", new_line='\r\n'"
                 found = self._connection.sql(f"{query}{self._line_end})").fetchall()
-        self.separator, escape, self.width = found[0]
-        self._set("separator", self.separator)
-        self._set("escape", "\\" if escape == "\\" else '"')
+            self.separator, escape, self.width = found[0]
+            self._set("separator", self.separator)
+            self._set("escape", "\\" if escape == "\\" else '"')
+            # Otherwise DuckDB keeps what it has read, up to most of the machine's memory.
+            self._connection.execute(f"SET memory_limit = '{512 + self.width // 2}MB'")
+            head = self._select(["*"], f"LIMIT {head_rows(self.width)}").to_arrow_table()
+        self.head = [column.combine_chunks() for column in head.columns]  # the first rows, column by column
 
     def _overlooked_separator(self) -> str | None:
         """DuckDB splits `1,5;2,5` at the commas if no header says otherwise, and never tries spaces."""
         if self.separator != "," and self.width > 1:
             return None
-        with self._explained():
-            rows = [row for (row,) in self._select(["concat_ws(',', *COLUMNS(*))"], "LIMIT 40").fetchall()]
-        rows = rows[len(rows) // 2 :]  # below any title
-        for mark in ";\t|" if self.width > 1 else " ":
+        lines = [",".join(row).rstrip(",") for row in self.top(40)]
+        rows = lines[len(lines) // 2 :]  # below any title
+        has_one_name = self.width == 2 and all(line.count(",") == (at > 0) for at, line in enumerate(lines))
+        if has_one_name and rows and all(map(DECIMAL_COMMA.fullmatch, rows)):
+            raise ValueError(
+                f"{self.path}: {rows[0]!r} may be one number or two; give --separator ';' or ','"
+            )
+        for mark in "\t;|" if self.width > 1 else " ":
             with_comma = [cell for row in rows for cell in row.split(mark) if "," in cell]
-            if all(mark in row.strip() for row in rows) and all(map(DECIMAL_COMMA.fullmatch, with_comma)):
+            if not rows or not all(mark in row for row in rows):
+                continue
+            if mark == " " and any("  " in row for row in rows):
+                raise ValueError(f"{self.path} aligns its columns with runs of spaces; save it as CSV or TSV")
+            if mark == "\t" or all(map(DECIMAL_COMMA.fullmatch, with_comma)):
                 return mark
         return None
 
-    def _select(self, expressions: Sequence[str], limit: str) -> duckdb.DuckDBPyRelation:
+    def _select(
+        self, expressions: Sequence[str], limit: str, parallel: bool = False
+    ) -> duckdb.DuckDBPyRelation:
         cells = [f"c{column}" for column in range(self.width)]
         types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
         any_cell = ", ".join(["nullif(trim(c0), '')", *cells[1:]])
         return self._connection.sql(
             f"SELECT {', '.join(expressions)} FROM read_csv({FILE}, {SEPARATOR}, {KEEP_EVERY_LINE}, "
             "escape=getvariable('escape'), auto_detect=false, hive_partitioning=false, "
-            f"columns={{{types}}}{self._line_end}) "
+            f"parallel={parallel}, columns={{{types}}}{self._line_end}) "
             f"WHERE coalesce({any_cell}) IS NOT NULL {limit}"
         )
 

@@ -56,11 +56,12 @@ class ParquetTable:
         for batch in self._scan(range(len(self._fields)), 2048):
             batches.append(batch)
             cells += len(batch[0])
-            if cells >= head_rows(sum(map(_width, batch))):
+            wanted = head_rows(sum(map(_width, batch)))
+            if cells >= wanted:
                 break
         if not batches:
             raise ValueError(f"{self.path} has 0 rows of data")
-        return [pa.concat_arrays(chunks) for chunks in zip(*batches, strict=True)]
+        return [pa.concat_arrays(chunks)[:wanted] for chunks in zip(*batches, strict=True)]
 
     def _scan(self, columns: Sequence[int], batch_rows: int) -> Iterator[list[pa.Array]]:
         fields = [self._fields[column] for column in columns]

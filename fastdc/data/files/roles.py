@@ -141,7 +141,7 @@ def _is_dates(cells: pa.Array) -> bool:
 
 
 def _is_named_id(name: str, values: np.ndarray) -> bool:
-    if np.any(values % 1):
+    if np.any(values != values.round()):
         return False
     is_counter = COUNTER_WORDS.intersection(_words(name)[-1:]) or loose(name).endswith(("id", "#"))
     return _named_as_id(name) or (bool(is_counter) and len(np.unique(values)) == len(values))
@@ -153,16 +153,16 @@ def _suspicion(values: np.ndarray, is_first: bool, is_unnamed: bool) -> str | No
     if n < 3:
         return None
     low, high = values.min(), values.max()
-    if any(low >= 6e8 * unit and high <= 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9)):
+    passes = high - low > 1e-7 * low or np.all(np.diff(values) >= 0)  # unlike noise around a large offset
+    if passes and any(low >= 6e8 * unit and high <= 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9)):
         return "epoch times"  # 1989 to 2049, in seconds to nanoseconds
-    if low < 0 or np.any(values % 1):
+    if low < 0 or np.any(values != values.round()):
         return None
-    month, day = values // 100 % 100, values % 100
-    if low >= 19e6 and high < 21e6 and np.all((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)):
-        return "dates"
+    if low >= 19e6 and high < 21e6 and np.all((values // 100 % 100 <= 12) & (values % 100 <= 31)):
+        return "dates"  # as in 20240131
     if high > 2**53:  # hashes, which float64 cannot tell apart
         return "id"
-    if len(np.unique(values)) < n:
+    if high - low + 1 < n or len(np.unique(values)) < n:
         return None
     # As with birthdays, n measurements in so narrow a range would have repeated about this often.
     expected_repeats = n * n / (2 * (high - low + 1))

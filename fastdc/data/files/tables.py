@@ -36,7 +36,8 @@ def head_rows(width: int) -> int:
 
 
 def read_table(table: Table, options: ReadOptions) -> Source:
-    names = respell(table.names, options.model_columns)
+    encoded = (options.one_hot or ()) if options.model_columns else ()
+    names = respell(table.names, [*options.model_columns, *encoded])
     if options.transpose or not (table.has_header or set(options.model_columns) <= set(names)):
         options = replace(options, model_columns=())
     roles = assign_roles(names, table.head, table.unnamed, options)
@@ -173,19 +174,24 @@ def _block(cells: pa.Array, width: int, first_row: int) -> np.ndarray:
 
 
 def _first_gap(matrix: np.ndarray) -> tuple[int, int]:
-    step = max((1 << 22) // matrix.shape[1], 1)
-    for start in range(0, len(matrix), step):
-        if len(found := np.argwhere(np.isnan(matrix[start : start + step]))):
-            return start + int(found[0, 0]), int(found[0, 1])
-    raise AssertionError("a gap was counted")
+    span = next(span for span in _spans(matrix) if np.isnan(matrix[span]).any())
+    row, column = np.argwhere(np.isnan(matrix[span]))[0].tolist()
+    return span.start + row, column
 
 
 def _ends_in_total(matrix: np.ndarray) -> bool:
     """Whether the last row is a spreadsheet's row of sums."""
     if len(matrix) < 6 or matrix.shape[1] == 0:
         return False
-    last = matrix[-1]
+    last, others = matrix[-1], matrix[:-1]
     # A sum is seldom smaller than its terms, and testing that first spares a pass over the file.
-    is_large = np.abs(last) > 1.5 * np.nan_to_num(np.abs(matrix[:-1][:1000])).max(axis=0)
-    sums = [np.nansum(matrix[:-1, column], dtype=np.float64) for column in np.flatnonzero(is_large)[:4]]
-    return bool(sums) and np.allclose(sums, last[is_large][:4], rtol=1e-3)
+    if not np.any(np.abs(last) > 1.5 * np.nan_to_num(np.abs(others[:1000])).max(axis=0)):
+        return False
+    sums = sum(np.nansum(others[span], axis=0, dtype=np.float64) for span in _spans(others))
+    is_telling = np.isfinite(last) & ((last != 0) | (sums != 0))
+    return bool(np.isclose(sums, last, rtol=1e-3)[is_telling].mean() > 0.5)
+
+
+def _spans(matrix: np.ndarray) -> Iterator[slice]:
+    step = max((1 << 22) // matrix.shape[1], 1)
+    return (slice(start, start + step) for start in range(0, len(matrix), step))

@@ -1,0 +1,141 @@
+"""Run the code in docs/examples and docs/report.md on small stand-ins for the user's files."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from scipy import sparse
+from sklearn.feature_extraction.text import HashingVectorizer
+
+import fastdc
+from fastdc.cli import main
+from fastdc.metrics import clustering_accuracy
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+
+def run_page(name):
+    """Run a page's Python and shell blocks in order, and return the Python's variables."""
+    variables = {}
+    for language, code in re.findall(
+        r"```(python|sh)\n(.*?)```", (DOCS / name).read_text("utf-8"), re.DOTALL
+    ):
+        if language == "python":
+            exec(compile(code, name, "exec"), variables)
+        else:
+            program, *arguments = shlex.split(code)
+            assert (program, main(arguments)) == ("fastdc", 0)
+    return SimpleNamespace(**variables)
+
+
+def cells(seed):
+    random, kinds = np.random.default_rng(seed), np.arange(180) % 3
+    rates = np.where(np.arange(90) // 30 == kinds[:, None], 6, 1) * random.uniform(0.5, 3, (180, 1))
+    adata = anndata.AnnData(sparse.csr_matrix(random.poisson(rates).astype(np.float32)))
+    adata.var_names = [f"GENE{gene}" for gene in range(90)]
+    return adata, kinds
+
+
+def test_csv_example():
+    page = run_page("examples/csv.md")
+    labels = pd.read_csv("labels.csv", dtype={"bottle": str})
+    assert clustering_accuracy(labels["grape"], labels["cluster"]) >= 0.88
+    assert labels["bottle"][0] == "0000"
+    assert page.new_wines["cluster"].equals(pd.read_csv("new_labels.csv")["cluster"])
+
+
+def test_embeddings_example(monkeypatch):
+    topics = [
+        "charged twice order refund card bill",
+        "login password reset locked email code",
+        "late box lost van",
+    ]
+    random, kinds = np.random.default_rng(0), np.arange(240) % 3
+    texts = [" ".join(random.choice(topics[kind].split(), 12)) for kind in kinds]
+    pd.DataFrame({"id": [f"T{row}" for row in range(240)], "text": texts}).to_csv("tickets.csv", index=False)
+    # Hashed words stand in for the neural encoder, which would be a download.
+    encoder = SimpleNamespace(
+        encode=lambda texts: HashingVectorizer(n_features=384).transform(texts).toarray()
+    )
+    monkeypatch.setitem(
+        sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=lambda _: encoder)
+    )
+    page = run_page("examples/embeddings.md")
+    assert clustering_accuracy(kinds, page.tickets["topic"]) == 1
+    assert page.topics[0] == page.tickets["topic"][0]
+    assert page.finer.n_clusters_ == 6
+    assert clustering_accuracy(kinds, pd.read_parquet("topics.parquet")["cluster"]) == 1
+    assert texts[page.model.typical_rows_[0][0]] in Path("topics.html").read_text("utf-8")
+
+
+def test_single_cell_example():
+    adata, kinds = cells(0)
+    folder = Path("filtered_feature_bc_matrix")
+    folder.mkdir()
+    scipy.io.mmwrite(folder / "matrix.mtx", adata.X.T)
+    (folder / "barcodes.tsv").write_text("".join(f"AC{cell}-1\n" for cell in range(180)))
+    (folder / "features.tsv").write_text("".join(f"E\t{gene}\tGene Expression\n" for gene in adata.var_names))
+    cells(1)[0][:, ::-1].copy().write_h5ad("other_sample.h5ad")
+    adata.obsm["X_pca_harmony"] = np.random.default_rng(0).normal(9 * np.eye(10)[kinds])
+    adata.write_h5ad("integrated.h5ad")
+
+    page = run_page("examples/single-cell.md")
+    assert page.adata.obs_names[1] == "AC1-1"
+    assert (page.adata.X != adata.X).nnz == 0
+    assert page.model.scale == fastdc.load("cells.safetensors").scale == "counts"
+    assert page.other.obs["fastdc"].tolist() == page.adata.obs["cluster"].tolist()
+    integrated = anndata.read_h5ad("integrated_clusters.h5ad")
+    for labels in (page.adata.obs["fastdc"], page.merged.obs["cell_group"], integrated.obs["cluster"]):
+        assert labels.cat.categories.tolist() == ["0", "1", "2"]
+        assert clustering_accuracy(kinds, labels) == 1
+    np.testing.assert_array_equal(page.adata.obsm["X_fastdc"], page.model.embedding_)
+
+
+def test_cluster_anndata_takes_a_layer_and_leaves_mistakes_unwritten():
+    adata, kinds = cells(0)
+    adata.layers["raw"], adata.X = adata.X, None
+    with pytest.raises(ValueError, match="no X"):
+        fastdc.cluster_anndata(adata, 3)
+    with pytest.raises(ValueError, match="layers has no 'counts'; it has: raw"):
+        fastdc.cluster_anndata(adata, 3, layer="counts")
+    assert adata.obs.columns.empty
+    model = fastdc.cluster_anndata(adata, 3, layer="raw", pretrain_steps=20, max_iter=20, random_state=0)
+    assert clustering_accuracy(kinds, adata.obs["fastdc"]) == 1
+    with pytest.raises(ValueError, match="one or the other"):
+        fastdc.cluster_anndata(adata, 4, layer="raw", model=model)
+
+
+def test_citations_example():
+    random, subjects = np.random.default_rng(0), np.arange(210) % 7
+    words = random.random((210, 70)) < np.where(np.arange(70) % 7 == subjects[:, None], 0.5, 0.05)
+    ids = random.choice(10**6, 210, replace=False)
+    papers = pd.DataFrame(words.astype(int)).add_prefix("word").assign(subject=subjects)
+    papers.set_index(pd.Index(ids, name="paper")).to_csv("papers.csv")
+    pairs = random.integers(0, 210, (7000, 2))
+    pairs = pairs[(subjects[pairs[:, 0]] == subjects[pairs[:, 1]]) | (random.random(7000) < 0.01)]
+    pd.DataFrame(ids[pairs], columns=["source", "target"]).to_csv("citations.csv", index=False)
+
+    page = run_page("examples/citations.md")
+    communities = pd.read_csv("communities.csv").set_index("id")["cluster"][ids]
+    for labels in (pd.read_csv("fields.csv")["cluster"], communities, page.labels):
+        assert clustering_accuracy(subjects, labels) > 0.9
+
+
+def test_report_page():
+    run_page("report.md")
+    sys.modules["matplotlib.pyplot"].close("all")
+    assert "proline" in Path("wine.html").read_text("utf-8")
+    assert all(Path(name).read_bytes().startswith(b"\x89PNG") for name in ("map.png", "training.png"))
