@@ -30,7 +30,9 @@ def compare(device: str, folder: Path) -> None:
         if not np.array_equal(first, second):
             failures.append(f"{estimator.__name__} gave other labels with the same seed")
         for run, (_, accuracy, seconds) in zip(("CPU", "first call", "warm"), runs, strict=True):
-            rows.append((f"{estimator.__name__}, {data.X.shape}", run, f"{accuracy:.1%}", f"{seconds:.2f}"))
+            rows.append(
+                (f"{estimator.__name__}, {tuple(data.X.shape)}", run, f"{accuracy:.1%}", f"{seconds:.2f}")
+            )
     print(markdown(("fit", "run", "ACC", "seconds"), rows))
     if failures:
         raise SystemExit("\n".join(failures))

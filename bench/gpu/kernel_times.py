@@ -44,7 +44,7 @@ def bandwidth(device: str) -> None:
     n = 1 << 24 if device == "cuda" else 8
     z, mu = clustered(n, 10, 10, device)
     q, frequency = ops.soft_assign(z, mu), ops.assignment_summary(z, mu, 1.0)[1]
-    wide = torch.rand(n // 8, 1000, device=device)
+    wide = torch.rand(n // 32 + 1, 1000, device=device)
     calls: dict[str, tuple[Any, ...]] = {
         "copy": (torch.clone, wide),
         "soft_assign": (ops.soft_assign, z, mu),

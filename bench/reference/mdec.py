@@ -122,14 +122,14 @@ def train(
 
 def pretrain(model: MDEC, X: Tensor, steps: int, seed: int = 0) -> None:
     """Denoising with Adam: a tenth of the steps layer by layer, then the rest end to end."""
-    encoder, decoder, depth = model.encoder, model.decoder, len(model.linear_layers()) // 2
+    encoder, decoder, depth = list(model.encoder), list(model.decoder), len(model.linear_layers()) // 2
     per_layer = steps // (10 * depth)
     stages = []
     for i in range(depth):
         mirror = 2 * (depth - 1 - i)
-        pair = nn.Sequential(*encoder[2 * i : 2 * i + 2], decoder[mirror], *decoder[mirror + 1 : mirror + 2])
-        stages.append((encoder[: 2 * i], pair, per_layer))
-    stages.append((nn.Sequential(), nn.Sequential(encoder, decoder), steps - per_layer * depth))
+        pair = nn.Sequential(*encoder[2 * i : 2 * i + 2], *decoder[mirror : mirror + 2])
+        stages.append((nn.Sequential(*encoder[: 2 * i]), pair, per_layer))
+    stages.append((nn.Sequential(), nn.Sequential(*encoder, *decoder), steps - per_layer * depth))
     for stage, (below, trained, count) in enumerate(stages):
         optimizer = torch.optim.Adam(trained.parameters())
         for done, batch in enumerate(shuffled_batches(len(X), count, seed=seed + stage)):

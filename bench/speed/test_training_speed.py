@@ -1,6 +1,7 @@
 """The paper's step, its refresh and a short whole fit, beside the plain-PyTorch reference."""
 
 from collections.abc import Callable
+from typing import Any
 
 import pytest
 import torch
@@ -14,7 +15,9 @@ STEPS = 5
 variants = pytest.mark.parametrize("variant", ["fastdc", "reference"])
 
 
-@pytest.mark.parametrize("variant", ["fastdc", "matrix products alone", "reference", "autocast", "torch.compile"])
+@pytest.mark.parametrize(
+    "variant", ["fastdc", "matrix products alone", "reference", "autocast", "torch.compile"]
+)
 def test_step(measure: Callable, dataset: Callable, variant: str) -> None:
     training = Training(dataset("mnist").X[:10_000])
     group, steps = f"{STEPS} paper-sized steps on MNIST", training.steps(variant, STEPS)
@@ -33,12 +36,14 @@ def test_refresh(measure: Callable, dataset: Callable, variant: str) -> None:
 @variants
 def test_short_fit(measure: Callable, dataset: Callable, variant: str) -> None:
     X, y, _ = dataset("usps")
-    schedule = {"pretrain_steps": 120, "max_iter": 30}
+    schedule: dict[str, Any] = {"pretrain_steps": 120, "max_iter": 30}
 
     def fit() -> object:
         if variant == "fastdc":
             return fastdc.MDEC(10, preset="paper", random_state=0, verbose=False, **schedule).fit(X).labels_
         return reference.fit(torch.as_tensor(X, dtype=torch.float32), 10, **schedule).numpy()
 
-    group = "paper preset on USPS, 120 + 30 steps"
-    measure(group, variant, fit, rounds=1, warmup=0, note=lambda labels: f"ACC {clustering_accuracy(y, labels):.1%}")
+    def score(labels: Any) -> str:
+        return f"ACC {clustering_accuracy(y, labels):.1%}, far from converged"
+
+    measure("paper preset on USPS, 120 + 30 steps", variant, fit, rounds=1, warmup=0, note=score)

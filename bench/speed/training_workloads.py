@@ -46,9 +46,13 @@ class Training:
         self.model.load_layers((layer.weight, layer.bias) for layer in (*encoder, *decoder))
 
         draws = torch.Generator(place).manual_seed(0)
-        self.job = Job(0, place, has_fast_bfloat16(place), ALONE, Checkpoint(None, {}), Progress(False), draws)
+        self.job = Job(
+            0, place, has_fast_bfloat16(place), ALONE, Checkpoint(None, {}), Progress(False), draws
+        )
         settings = Settings.of(PAPER | {"hidden_dims": widths[:-1], "embedding_dim": widths[-1]})
-        self.objective = Objective(self.job, inputs, self.neighbors, Network(encoder, decoder, centers), settings)
+        self.objective = Objective(
+            self.job, inputs, self.neighbors, Network(encoder, decoder, centers), settings
+        )
 
     def refresh(self, variant: str) -> Workload:
         """Gives the labels."""

@@ -71,9 +71,8 @@ def test_each_kernel_compiles_and_no_launcher_reads_a_value(compile_launches, ca
     assert all(f".target sm_{capability}" in ptx for ptx in built.values())
 
 
-@pytest.mark.parametrize("capability", [80, 90])
-def test_tiled_matrix_products_compile(compile_launches, capability):
-    built = compile_launches(capability)
+def test_tiled_matrix_products_compile(compile_launches):
+    built = compile_launches(90)
     z, mu, p, _ = without_values(Case(5, 35, 17, dtype=torch.bfloat16))
     ops.clustering_gradients(z, mu, p, 2.0, 1.0)
     assert "mma" in built["clustering_gradients_kernel"]

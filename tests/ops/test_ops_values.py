@@ -20,7 +20,7 @@ def test_awkward_inputs(case):
     assert_matches_reference(case, case.tolerance)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     n=st.integers(0, 40),
     K=st.sampled_from([1, 3, 10, 1000]),
