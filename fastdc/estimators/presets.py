@@ -49,7 +49,7 @@ FAST: dict[str, Any] = PAPER | {
     "init": "graph",
     "n_starts": 1,
     "layerwise": False,
-    "hidden_dims": (256, 128),
+    "hidden_dims": (512,),
     "embedding_dim": lambda n_rows, n_clusters: _between(10, n_clusters + 6, 64),
     "alpha": 10.0,
     "clustering_weight": 1.0,
@@ -61,8 +61,8 @@ FAST: dict[str, Any] = PAPER | {
     "tol": 0.0,
     "max_iter": lambda n_rows, n_clusters: _steps(n_rows, n_clusters) // 4 * 4,
     "noise": 0.7,
-    "smoothing": 2,
-    "anchor": 0.3,
+    "smoothing": 0,
+    "anchor": 0.0,
 }
 
 THOROUGH: dict[str, Any] = FAST | {}

@@ -37,8 +37,10 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
     if settings.layerwise:
         objective.freeze(codes, frequency)
     else:  # dividing by the frequencies would inflate rare groups
-        codes = codes.lerp_(network.centers[start], settings.anchor)
-        objective.freeze(average_over_neighbors(codes, objective.neighbors, settings.smoothing), None)
+        codes = average_over_neighbors(codes, objective.neighbors, settings.smoothing)
+        # Averaging would erase a cluster not much larger than a neighbourhood, so those keep their start.
+        anchors = (objective.neighbors.shape[1] / torch.bincount(start)).clamp(settings.anchor, 1)
+        objective.freeze(codes.lerp_(network.centers[start], anchors[start, None]), None)
     return labels
 
 
@@ -59,7 +61,7 @@ def cluster(
         previous, record.notes["labels"] = record.notes.get("labels"), labels
         if previous is None:  # the first labels are the start's, so they say nothing about convergence
             return False
-        if len(objective.centers) > 1 and labels.min() == labels.max():
+        if labels.min() == labels.max() and torch.bincount(start).max() < 0.9 * n_rows:
             raise DivergenceError(STAGE, "all rows fell into one cluster")
         change = int((labels != torch.as_tensor(previous, device=job.device)).sum()) / n_rows
         for entries, value in zip(history.values(), [record.step, change, *record.losses], strict=True):

@@ -34,7 +34,7 @@ def imitate(job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings
     objective.noise = _local_noise(inputs, neighbors) * settings.noise
     codes = network.centers[start]
     rows = objective.pool[:: math.ceil(len(objective.pool) / _ROWS_TO_SOLVE_ON)]
-    _solve_last_layer(network.encoder, inputs.take(rows), codes[rows])
+    _fit_in_closed_form(network.encoder, inputs.take(rows), codes[rows], generator)
     objective.freeze(codes, None)
     schedule = Schedule(
         settings.pretrain_steps, _BLOCK, settings.learning_rate, 0.0, settings.optimizer, settings.momentum
@@ -70,9 +70,15 @@ def _local_noise(inputs: Inputs, neighbors: Tensor) -> Tensor:
     return lengths / inputs.width**0.5
 
 
-def _solve_last_layer(encoder: Stack, rows: Tensor, codes: Tensor) -> None:
-    """Ridge regression from the random hidden features does at once what would take many steps."""
-    features = Stack(encoder[:-1])(rows)
+def _fit_in_closed_form(encoder: Stack, features: Tensor, codes: Tensor, generator: torch.Generator) -> None:
+    """Does at once what would take many steps: hidden units bend within the data, and the last layer is solved."""
+    for layer in encoder[:-1]:
+        sums = features @ layer.weight.T
+        scales = 1 / sums.std(0, correction=0).clamp_min(1e-3)
+        bends = sums.gather(0, torch.randint(len(sums), (1, sums.shape[1]), generator=generator).to(sums.device))
+        layer.weight.mul_(scales[:, None])
+        layer.bias.copy_(-bends[0] * scales)
+        features = layer(features)
     mean = features.mean(0)
     features = (features - mean).double()
     gram = features.T @ features
