@@ -19,7 +19,8 @@ void Beam::start(int32_t row, int width) {
     keys_.assign(width, kNoKey);
 }
 
-// Each filter writes every item and advances past those that pass, since a branch here could not be predicted.
+// Each filter writes every item and advances past those that pass, since a branch here could not be
+// predicted.
 void Beam::visit(const int32_t* rows, int count) {
     uint16_t* const seen = seen_.data();
     const uint16_t stamp = stamp_;

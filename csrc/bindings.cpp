@@ -48,14 +48,19 @@ Array<int64_t> hungarian(const Array<double>& cost) {
     }));
 }
 
-Array<int32_t> leiden(const Array<int64_t>& offsets, const Array<int32_t>& targets, const Array<float>& weights,
-                      const Array<int32_t>& initial, double resolution, int n_iterations, uint64_t seed) {
+Array<int32_t> leiden(const Array<int64_t>& offsets, const Array<int32_t>& targets,
+                      const Array<float>& weights, const Array<int32_t>& initial, double resolution,
+                      int n_iterations, uint64_t seed) {
     const py::ssize_t n = initial.size();
-    require(n <= INT32_MAX && offsets.size() == n + 1, "there must be one row offset more than there are nodes");
-    require(offsets.data()[n] <= std::min(targets.size(), weights.size()), "the row offsets pass the last edge");
-    const fastdc::Adjacency adjacency{static_cast<int32_t>(n), offsets.data(), targets.data(), weights.data()};
+    require(n <= INT32_MAX && offsets.size() == n + 1,
+            "there must be one row offset more than there are nodes");
+    require(offsets.data()[n] <= std::min(targets.size(), weights.size()),
+            "the row offsets pass the last edge");
+    const fastdc::Adjacency adjacency{static_cast<int32_t>(n), offsets.data(), targets.data(),
+                                      weights.data()};
     return to_array(interruptible([&](const fastdc::Poll& poll) {
-        return fastdc::leiden(adjacency, {initial.data(), initial.data() + n}, resolution, n_iterations, seed, poll);
+        return fastdc::leiden(adjacency, {initial.data(), initial.data() + n}, resolution, n_iterations, seed,
+                              poll);
     }));
 }
 
@@ -66,12 +71,14 @@ std::vector<std::string> simd_paths() {
 }
 
 fastdc::Matrix to_matrix(const Array<float>& rows) {
-    require(rows.ndim() == 2 && rows.shape(0) <= INT32_MAX && rows.shape(1) > 0, "need a matrix of under 2^31 rows");
+    require(rows.ndim() == 2 && rows.shape(0) <= INT32_MAX && rows.shape(1) > 0,
+            "need a matrix of under 2^31 rows");
     return {rows.data(), static_cast<int32_t>(rows.shape(0)), static_cast<size_t>(rows.shape(1))};
 }
 
-py::tuple approximate_neighbors(const Array<float>& rows, const std::optional<Array<float>>& projection, int k, double recall, int min_width, int max_width,
-                                uint64_t seed, int n_threads, size_t simd_path) {
+py::tuple approximate_neighbors(const Array<float>& rows, const std::optional<Array<float>>& projection,
+                                int k, double recall, int min_width, int max_width, uint64_t seed,
+                                int n_threads, size_t simd_path) {
     const fastdc::Matrix matrix = to_matrix(rows);
     const auto guide = projection ? std::optional(to_matrix(*projection)) : std::nullopt;
     require(!guide || guide->n_rows == matrix.n_rows, "the projection must have the same rows");
@@ -81,8 +88,8 @@ py::tuple approximate_neighbors(const Array<float>& rows, const std::optional<Ar
     Array<int64_t> indices({matrix.n_rows, k});
     Array<float> distances({matrix.n_rows, k});
     interruptible([&](const fastdc::Poll& poll) {
-        fastdc::approximate_neighbors(matrix, guide, {k, recall, min_width, max_width, seed}, simd, {n_threads, poll},
-                                      indices.mutable_data(), distances.mutable_data());
+        fastdc::approximate_neighbors(matrix, guide, {k, recall, min_width, max_width, seed}, simd,
+                                      {n_threads, poll}, indices.mutable_data(), distances.mutable_data());
     });
     return py::make_tuple(indices, distances);
 }
@@ -94,6 +101,6 @@ PYBIND11_MODULE(_core, module) {
     module.def("leiden", &leiden, "offsets"_a, "targets"_a, "weights"_a, "initial"_a, "resolution"_a,
                "n_iterations"_a, "seed"_a);
     module.def("simd_paths", &simd_paths);
-    module.def("approximate_neighbors", &approximate_neighbors, "rows"_a, "projection"_a, "k"_a, "recall"_a, "min_width"_a,
-               "max_width"_a, "seed"_a, "n_threads"_a, "simd_path"_a = 0);
+    module.def("approximate_neighbors", &approximate_neighbors, "rows"_a, "projection"_a, "k"_a, "recall"_a,
+               "min_width"_a, "max_width"_a, "seed"_a, "n_threads"_a, "simd_path"_a = 0);
 }

@@ -10,11 +10,13 @@
 
 namespace fastdc {
 
-// An uninitialised array that starts on a cache line. A large one asks for huge pages, since it is read at random.
+// An uninitialised array that starts on a cache line. A large one asks for huge pages, since it is read at
+// random.
 template <class T>
 class Buffer {
 public:
-    explicit Buffer(size_t size) : data_(nullptr, Free{std::align_val_t{size * sizeof(T) < kHugePage ? 64 : kHugePage}}) {
+    explicit Buffer(size_t size)
+        : data_(nullptr, Free{std::align_val_t{size * sizeof(T) < kHugePage ? 64 : kHugePage}}) {
         data_.reset(static_cast<T*>(::operator new(size * sizeof(T), data_.get_deleter().alignment)));
 #ifdef __linux__
         if (size * sizeof(T) >= kHugePage) madvise(data_.get(), size * sizeof(T), MADV_HUGEPAGE);

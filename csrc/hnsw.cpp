@@ -1,5 +1,5 @@
-// Rows go in by batches. A batch's rows search the graph of the earlier ones, which nobody changes meanwhile, and
-// then the links back to them are added in a fixed order. So threads cannot change the result.
+// Rows go in by batches. A batch's rows search the graph of the earlier ones, which nobody changes meanwhile,
+// and then the links back to them are added in a fixed order. So threads cannot change the result.
 //
 // Rows arrive in random order, so the graph as it stood at an earlier size serves as an upper layer.
 #include "hnsw.hpp"
@@ -7,14 +7,14 @@
 namespace fastdc {
 namespace {
 
-constexpr int kLayerRatio = 16;        // of the sizes of adjacent layers
-constexpr int kRoundRatio = 32;        // of the graph to a round of new rows, which may not see one another
-constexpr int kOwnLinks = 16;          // the most that a new row chooses
-constexpr int kKeptLinks = 24;         // the most left when a full row is pruned
+constexpr int kLayerRatio = 16;          // of the sizes of adjacent layers
+constexpr int kRoundRatio = 32;          // of the graph to a round of new rows, which may not see one another
+constexpr int kOwnLinks = 16;            // the most that a new row chooses
+constexpr int kKeptLinks = 24;           // the most left when a full row is pruned
 constexpr size_t kBatchBytes = 1 << 22;  // bounds the time between polls while links are added back
 
-// HNSW's rule for links: nearest first, dropping the candidates that a chosen row is nearer to than this row is.
-// Copies of a chosen row are dropped too, or duplicates would link only to one another.
+// HNSW's rule for links: nearest first, dropping the candidates that a chosen row is nearer to than this row
+// is. Copies of a chosen row are dropped too, or duplicates would link only to one another.
 Links choose_links(const Table& table, const Key* sorted, int count, int most) {
     constexpr int kMostCandidates = 64;
     int32_t rows[kMostCandidates];
@@ -42,7 +42,12 @@ Links choose_links(const Table& table, const Key* sorted, int count, int most) {
 class Builder {
 public:
     Builder(const Table& table, Links* links, std::vector<Beam>& beams, int width, const Workers& workers)
-        : table_(table), links_(links), beams_(beams), width_(width), workers_(workers), ranks_(table.size()),
+        : table_(table),
+          links_(links),
+          beams_(beams),
+          width_(width),
+          workers_(workers),
+          ranks_(table.size()),
           inserted_(table.size(), 0) {}
 
     void build(uint64_t seed) {
@@ -57,7 +62,8 @@ public:
             const int32_t size = std::clamp(done / kRoundRatio, 1, layer_sizes.back() - done);
             int32_t* round = arrivals_.data() + done;
             std::sort(round, round + size);  // so that a search finds the rows of the one before in cache
-            for (int32_t first = 0; first < size; first += batch) insert(round + first, std::min(batch, size - first));
+            for (int32_t first = 0; first < size; first += batch)
+                insert(round + first, std::min(batch, size - first));
             done += size;
             if (done == layer_sizes.back() && done < n) {
                 keep_layer(done);
@@ -107,7 +113,8 @@ private:
                 before = best;
                 const Links& links = layer[ranks_[key_row(best)]];
                 table_.measure(row, links.rows, links.count, distances);
-                for (int at = 0; at < links.count; ++at) best = std::min(best, make_key(distances[at], links.rows[at]));
+                for (int at = 0; at < links.count; ++at)
+                    best = std::min(best, make_key(distances[at], links.rows[at]));
             }
         }
         return key_row(best);
@@ -121,7 +128,8 @@ private:
             prefetch(links_ + batch[std::min(at + 8, count - 1)], sizeof(Links));
             const Links& links = links_[batch[at]];
             for (int slot = 0; slot < links.count; ++slot) {
-                if (links.rows[slot] >= first && links.rows[slot] < last) pairs.emplace_back(links.rows[slot], batch[at]);
+                if (links.rows[slot] >= first && links.rows[slot] < last)
+                    pairs.emplace_back(links.rows[slot], batch[at]);
             }
         }
         for (size_t at = 0; at < pairs.size(); ++at) {
@@ -155,7 +163,8 @@ private:
     std::vector<Beam>& beams_;
     int width_;
     const Workers& workers_;
-    std::vector<int32_t> arrivals_, ranks_;  // the order of insertion, and its inverse for the upper layers' rows
+    std::vector<int32_t> arrivals_,
+        ranks_;  // the order of insertion, and its inverse for the upper layers' rows
     std::vector<uint8_t> inserted_;
     std::vector<std::vector<Links>> layers_;  // smallest first, each indexed by rank
 };

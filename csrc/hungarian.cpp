@@ -13,7 +13,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kFree = -1;
 
 // Needs n_rows <= n_columns. Returns each column's row.
-std::vector<int64_t> match_every_row(const double* cost, int64_t n_rows, int64_t n_columns, const Poll& poll) {
+std::vector<int64_t> match_every_row(const double* cost, int64_t n_rows, int64_t n_columns,
+                                     const Poll& poll) {
     // A matched row's own column is always its cheapest after prices, so rows need no prices of their own.
     std::vector<double> price(n_columns, 0.0), distance(n_columns);
     std::vector<int64_t> owner(n_columns, kFree), previous(n_columns), order(n_columns);

@@ -1,5 +1,6 @@
-// The all-points neighbour graph: build an HNSW over a compact copy of the rows, keeping every distance met in both
-// rows' lists; search again from each row's own list, as widely as the probes need; rank the lists in full precision.
+// The all-points neighbour graph: build an HNSW over a compact copy of the rows, keeping every distance met
+// in both rows' lists; search again from each row's own list, as widely as the probes need; rank the lists in
+// full precision.
 #include "knn.hpp"
 
 #include <cmath>
@@ -13,14 +14,20 @@ namespace {
 constexpr int kChunk = 32;
 constexpr size_t kFewestByteColumns = 17;     // below this, a row of floats is one cache line too
 constexpr size_t kMostByteColumns = 1 << 16;  // beyond this, a sum of squared bytes could overflow
-constexpr int kScannedPerWidth = 64;          // rows that a scan measures in the time of one unit of beam width
+constexpr int kScannedPerWidth = 64;  // rows that a scan measures in the time of one unit of beam width
 
 class Search {
 public:
     Search(const Table& table, const Probes& probes, const Workers& workers)
-        : table_(table), probes_(probes), workers_(workers), lists_(table.size(), probes.list_length(), table.simd()),
-          links_(table.size()), n_listed_(std::min(lists_.length(), table.size() - 1)),
-          starts_(size_t(table.size()) * n_listed_), all_(count_to(table.size())), beams_(workers.count, Beam(table, links_.data(), lists_)) {}
+        : table_(table),
+          probes_(probes),
+          workers_(workers),
+          lists_(table.size(), probes.list_length(), table.simd()),
+          links_(table.size()),
+          n_listed_(std::min(lists_.length(), table.size() - 1)),
+          starts_(size_t(table.size()) * n_listed_),
+          all_(count_to(table.size())),
+          beams_(workers.count, Beam(table, links_.data(), lists_)) {}
 
     NeighborLists run(const KnnSettings& settings) {
         int width = whole_blocks(std::max(settings.min_width, lists_.length()));
@@ -30,7 +37,8 @@ public:
         double trial_recall = 1 - 2 * (1 - settings.recall);
         while (recall() < settings.recall) {
             copy_starts();
-            while (wider(width) <= settings.max_width && !scan_is_faster(width) && recall_at(width) < trial_recall) {
+            while (wider(width) <= settings.max_width && !scan_is_faster(width) &&
+                   recall_at(width) < trial_recall) {
                 width = wider(width);
             }
             if (scan_is_faster(width)) {
@@ -53,11 +61,14 @@ private:
     }
 
     double recall_at(int width) {
-        return probes_.recall(workers_, [&](int32_t row, int worker) { return search(row, width, worker).keys(); });
+        return probes_.recall(workers_,
+                              [&](int32_t row, int worker) { return search(row, width, worker).keys(); });
     }
 
     // The `count` rows around this one in the table, itself included.
-    const int32_t* around(int32_t row, int count) const { return &all_[std::clamp(row - count / 2, 0, table_.size() - count)]; }
+    const int32_t* around(int32_t row, int count) const {
+        return &all_[std::clamp(row - count / 2, 0, table_.size() - count)];
+    }
 
     // The rows around a row fill its list if it is short, and give a duplicate its copies.
     void fill_lists() {
@@ -111,8 +122,8 @@ private:
     std::vector<Beam> beams_;
 };
 
-// Offers `result` the neighbours found among the table's rows, by their true distances. Returns the matrix's rows
-// that the table was too coarse for.
+// Offers `result` the neighbours found among the table's rows, by their true distances. Returns the matrix's
+// rows that the table was too coarse for.
 std::vector<int32_t> add_neighbors(Table table, const KnnSettings& settings, const Workers& workers,
                                    NeighborLists& result) {
     const int k = std::min(settings.k, table.size() - 1);
@@ -139,19 +150,21 @@ std::vector<int32_t> add_neighbors(Table table, const KnnSettings& settings, con
 }  // namespace
 
 void approximate_neighbors(const Matrix& matrix, const std::optional<Matrix>& projection,
-                           const KnnSettings& settings, const Simd& simd, const Workers& workers, int64_t* indices,
-                           float* distances) {
+                           const KnnSettings& settings, const Simd& simd, const Workers& workers,
+                           int64_t* indices, float* distances) {
     const int k = settings.k;
     NeighborLists result(matrix.n_rows, whole_blocks(k), simd);
     std::vector<int32_t> pending = count_to(matrix.n_rows);
     const auto try_bytes = [&](const Matrix& guide) {
         if (pending.size() < static_cast<size_t>(matrix.n_rows)) return;
         if (guide.width < kFewestByteColumns || guide.width > kMostByteColumns) return;
-        pending = add_neighbors(Table::of_bytes(matrix, guide, settings.seed, simd, workers), settings, workers, result);
+        pending = add_neighbors(Table::of_bytes(matrix, guide, settings.seed, simd, workers), settings,
+                                workers, result);
     };
     if (projection) try_bytes(*projection);
     try_bytes(matrix);
-    // The neighbours of a row that bytes misplace are mostly such rows too, so those are searched among themselves.
+    // The neighbours of a row that bytes misplace are mostly such rows too, so those are searched among
+    // themselves.
     if (pending.size() > 1) {
         add_neighbors(Table::of_floats(matrix, std::move(pending), simd, workers), settings, workers, result);
     }

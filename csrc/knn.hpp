@@ -17,7 +17,8 @@ struct KnnSettings {
 // Each row's k nearest other rows, approximately, and their exact Euclidean distances, nearest first.
 // Both outputs are row-major, n_rows × k. They depend on neither the workers nor the SIMD path.
 // An orthogonal projection of the rows, if given, guides the search unless it proves too coarse.
-void approximate_neighbors(const Matrix& matrix, const std::optional<Matrix>& projection, const KnnSettings& settings,
-                           const Simd& simd, const Workers& workers, int64_t* indices, float* distances);
+void approximate_neighbors(const Matrix& matrix, const std::optional<Matrix>& projection,
+                           const KnnSettings& settings, const Simd& simd, const Workers& workers,
+                           int64_t* indices, float* distances);
 
 }  // namespace fastdc

@@ -32,7 +32,9 @@ struct Graph {
         const Edge* begin() const { return first; }
         const Edge* end() const { return last; }
     };
-    Row operator[](int32_t node) const { return {edges.data() + offsets[node], edges.data() + offsets[node + 1]}; }
+    Row operator[](int32_t node) const {
+        return {edges.data() + offsets[node], edges.data() + offsets[node + 1]};
+    }
     int32_t size() const { return static_cast<int32_t>(volumes.size()); }
 };
 
@@ -256,7 +258,8 @@ std::vector<int32_t> leiden(const Adjacency& adjacency, std::vector<int32_t> lab
     }
     if (n == 0) return labels;
     Optimiser optimiser(adjacency, resolution, seed, poll);
-    for (int iteration = 0; iteration < n_iterations; ++iteration) labels = optimiser.iterate(std::move(labels));
+    for (int iteration = 0; iteration < n_iterations; ++iteration)
+        labels = optimiser.iterate(std::move(labels));
     return labels;
 }
 

@@ -15,13 +15,17 @@ struct Placed {
     float side;  // lower is nearer to the first pole
     int32_t row;
 
-    bool operator<(const Placed& other) const { return (side < other.side) | ((side == other.side) & (row < other.row)); }
+    bool operator<(const Placed& other) const {
+        return (side < other.side) | ((side == other.side) & (row < other.row));
+    }
 };
 
 // `poles` is two points laid out like the table's rows.
 void place(const Table& table, const uint8_t* poles, const int32_t* rows, int count, Placed* out) {
     constexpr int kStep = 16;  // few enough to be in cache still for the second pole
-    const auto value = [&](Distance distance) { return table.is_exact() ? as_float(distance) : static_cast<float>(distance); };
+    const auto value = [&](Distance distance) {
+        return table.is_exact() ? as_float(distance) : static_cast<float>(distance);
+    };
     for (; count > 0; rows += kStep, out += kStep, count -= kStep) {
         const int size = std::min(count, kStep);
         Distance to_first[kStep], to_second[kStep];
@@ -87,7 +91,8 @@ std::vector<int32_t> locality_order(const Table& table, uint64_t seed, const Wor
         const int32_t spans_a_chunk = 1 + 4 * kPiece / largest;
         Buffer<uint8_t> poles(spans.size() * pair);
         workers.for_each(spans.size(), 16 + spans_a_chunk, [&](int32_t at, int) {
-            find_poles(table, &order[spans[at].first], spans[at].size, Random(level_seed + at), &poles[at * pair]);
+            find_poles(table, &order[spans[at].first], spans[at].size, Random(level_seed + at),
+                       &poles[at * pair]);
         });
         workers.for_each(spans.size() * n_pieces, 4 + spans_a_chunk, [&](int32_t task, int) {
             const Span span = spans[task / n_pieces];

@@ -9,14 +9,15 @@
 
 namespace fastdc {
 
-// For each row, the nearest rows offered so far. Any thread may offer at any time, and the lists that result do not
-// depend on the order of the offers. Read a list only while nobody offers to it.
+// For each row, the nearest rows offered so far. Any thread may offer at any time, and the lists that result
+// do not depend on the order of the offers. Read a list only while nobody offers to it.
 class NeighborLists {
 public:
     NeighborLists(int32_t n_rows, int length, const Simd& simd)
         : length_(length), keys_(size_t(n_rows) * length), radii_(n_rows), insert_(simd.insert) {
         std::fill_n(keys_.data(), size_t(n_rows) * length, kNoKey);
-        for (std::atomic<Distance>& radius : radii_) radius.store(key_distance(kNoKey), std::memory_order_relaxed);
+        for (std::atomic<Distance>& radius : radii_)
+            radius.store(key_distance(kNoKey), std::memory_order_relaxed);
     }
 
     int length() const { return length_; }
@@ -36,7 +37,8 @@ public:
     void prefetch(int32_t row) const { fastdc::prefetch((*this)[row], length_ * sizeof(Key)); }
 
 private:
-    static constexpr Distance kLocked = ~Distance{0};  // a radius is its list's lock too, and a locked one admits all
+    static constexpr Distance kLocked =
+        ~Distance{0};  // a radius is its list's lock too, and a locked one admits all
 
     int length_;
     Buffer<Key> keys_;

@@ -15,8 +15,8 @@ struct Workers {
     int count;
     const Poll& poll;
 
-    // Calls job(item, worker) for each item below n_items, handing out `chunk` items at a time. The calling thread
-    // is worker 0 and polls between its chunks. The first exception stops all workers and is rethrown.
+    // Calls job(item, worker) for each item below n_items, handing out `chunk` items at a time. The calling
+    // thread is worker 0 and polls between its chunks. The first exception stops all workers and is rethrown.
     template <class Job>
     void for_each(int64_t n_items, int64_t chunk, Job job) const {
         const int n_workers = static_cast<int>(std::clamp<int64_t>((n_items + chunk - 1) / chunk, 1, count));

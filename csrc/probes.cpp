@@ -11,9 +11,11 @@ constexpr double kRankingLoss = 0.003;  // the share of true neighbours that may
 
 }  // namespace
 
-NeighborLists scan(const Table& table, const int32_t* rows, int32_t count, int length, const Workers& workers) {
+NeighborLists scan(const Table& table, const int32_t* rows, int32_t count, int length,
+                   const Workers& workers) {
     constexpr int32_t kLargestPiece = 256;
-    const int32_t piece = std::clamp(static_cast<int32_t>((24 << 10) / table.stride()) / 4 * 4, 4, kLargestPiece);
+    const int32_t piece =
+        std::clamp(static_cast<int32_t>((24 << 10) / table.stride()) / 4 * 4, 4, kLargestPiece);
     NeighborLists lists(count, length, table.simd());
     workers.for_each((table.size() - 1) / piece + 1, 4, [&](int32_t number, int) {
         int32_t others[kLargestPiece];

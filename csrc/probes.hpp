@@ -5,8 +5,10 @@
 
 namespace fastdc {
 
-// The nearest other rows of each of these rows, by measuring against the whole table. List i belongs to rows[i].
-NeighborLists scan(const Table& table, const int32_t* rows, int32_t count, int length, const Workers& workers);
+// The nearest other rows of each of these rows, by measuring against the whole table. List i belongs to
+// rows[i].
+NeighborLists scan(const Table& table, const int32_t* rows, int32_t count, int length,
+                   const Workers& workers);
 
 // A sample of rows whose true neighbours are known. Every choice that depends on the data is made on them.
 class Probes {

@@ -25,7 +25,9 @@ public:
         return bits ^ (bits >> 31);
     }
 
-    int32_t below(int32_t bound) { return static_cast<int32_t>(((next() >> 32) * static_cast<uint64_t>(bound)) >> 32); }
+    int32_t below(int32_t bound) {
+        return static_cast<int32_t>(((next() >> 32) * static_cast<uint64_t>(bound)) >> 32);
+    }
 
     std::vector<int32_t> permutation(int32_t size) {
         std::vector<int32_t> order = count_to(size);

@@ -10,7 +10,8 @@
 namespace fastdc {
 namespace {
 
-constexpr size_t kLanes = 8;  // every path sums floats in this many lanes, then pairwise, with no fused multiply-add
+constexpr size_t kLanes =
+    8;  // every path sums floats in this many lanes, then pairwise, with no fused multiply-add
 
 namespace portable {
 
@@ -42,7 +43,8 @@ void measure_floats(const uint8_t* query, const uint8_t* base, size_t stride, co
         };
         for (size_t first = 0; first < whole; first += kLanes) add(first, kLanes);
         add(whole, width - whole);
-        const float sum = ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+        const float sum =
+            ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
         std::memcpy(out + at, &sum, sizeof sum);
     }
 }
@@ -90,8 +92,10 @@ FASTDC_AVX2 inline void store(__m128i four, int at, int count, Distance* out) {
 }
 
 FASTDC_AVX2 inline __m128i totals(const __m256i (&sums)[4]) {
-    const __m256i a = _mm256_add_epi32(_mm256_unpacklo_epi32(sums[0], sums[1]), _mm256_unpackhi_epi32(sums[0], sums[1]));
-    const __m256i b = _mm256_add_epi32(_mm256_unpacklo_epi32(sums[2], sums[3]), _mm256_unpackhi_epi32(sums[2], sums[3]));
+    const __m256i a =
+        _mm256_add_epi32(_mm256_unpacklo_epi32(sums[0], sums[1]), _mm256_unpackhi_epi32(sums[0], sums[1]));
+    const __m256i b =
+        _mm256_add_epi32(_mm256_unpacklo_epi32(sums[2], sums[3]), _mm256_unpackhi_epi32(sums[2], sums[3]));
     const __m256i halves = _mm256_add_epi32(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
     return _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
 }
@@ -106,8 +110,10 @@ FASTDC_AVX2 void measure_bytes(const uint8_t* query, const uint8_t* base, size_t
             for (size_t half = 0; half < kCacheLine; half += sizeof(__m256i)) {
                 const __m256i own = load(query + line + half);
                 for (int slot = 0; slot < 4; ++slot) {
-                    const __m256i gaps = _mm256_abs_epi8(_mm256_sub_epi8(own, load(four.row[slot] + line + half)));
-                    sums[slot] = _mm256_add_epi32(sums[slot], _mm256_madd_epi16(_mm256_maddubs_epi16(gaps, gaps), ones));
+                    const __m256i gaps =
+                        _mm256_abs_epi8(_mm256_sub_epi8(own, load(four.row[slot] + line + half)));
+                    sums[slot] = _mm256_add_epi32(sums[slot],
+                                                  _mm256_madd_epi16(_mm256_maddubs_epi16(gaps, gaps), ones));
                 }
             }
         }
@@ -140,7 +146,8 @@ FASTDC_AVX2 void measure_floats(const uint8_t* query, const uint8_t* base, size_
                 sums[slot] = add_squares(sums[slot], own, _mm256_maskload_ps(other, rest));
             }
         }
-        const __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(sums[0], sums[1]), _mm256_hadd_ps(sums[2], sums[3]));
+        const __m256 halves =
+            _mm256_hadd_ps(_mm256_hadd_ps(sums[0], sums[1]), _mm256_hadd_ps(sums[2], sums[3]));
         const __m128 squares = _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1));
         store(_mm_castps_si128(squares), at, count, out);
     }
@@ -175,8 +182,8 @@ FASTDC_AVX2 void insert(Key* list, int size, const Key* keys, int count) {
 
 namespace avx512 {
 
-FASTDC_AVX512 void measure_bytes(const uint8_t* query, const uint8_t* base, size_t stride, const int32_t* rows,
-                                 int count, Distance* out) {
+FASTDC_AVX512 void measure_bytes(const uint8_t* query, const uint8_t* base, size_t stride,
+                                 const int32_t* rows, int count, Distance* out) {
     const __m512i ones = _mm512_set1_epi16(1);
     for (int at = 0; at < count; at += 4) {
         const Four four(base, stride, rows, at, count);
@@ -184,13 +191,16 @@ FASTDC_AVX512 void measure_bytes(const uint8_t* query, const uint8_t* base, size
         for (size_t line = 0; line < stride; line += kCacheLine) {
             const __m512i own = _mm512_loadu_si512(query + line);
             for (int slot = 0; slot < 4; ++slot) {
-                const __m512i gaps = _mm512_abs_epi8(_mm512_sub_epi8(own, _mm512_loadu_si512(four.row[slot] + line)));
-                sums[slot] = _mm512_add_epi32(sums[slot], _mm512_madd_epi16(_mm512_maddubs_epi16(gaps, gaps), ones));
+                const __m512i gaps =
+                    _mm512_abs_epi8(_mm512_sub_epi8(own, _mm512_loadu_si512(four.row[slot] + line)));
+                sums[slot] =
+                    _mm512_add_epi32(sums[slot], _mm512_madd_epi16(_mm512_maddubs_epi16(gaps, gaps), ones));
             }
         }
         __m256i folded[4];
         for (int slot = 0; slot < 4; ++slot) {
-            folded[slot] = _mm256_add_epi32(_mm512_castsi512_si256(sums[slot]), _mm512_extracti64x4_epi64(sums[slot], 1));
+            folded[slot] = _mm256_add_epi32(_mm512_castsi512_si256(sums[slot]),
+                                            _mm512_extracti64x4_epi64(sums[slot], 1));
         }
         avx2::store(avx2::totals(folded), at, count, out);
     }
@@ -207,7 +217,8 @@ std::vector<Simd> supported_simd() {
     if (__builtin_cpu_supports("avx512bw")) {
         paths.push_back({"avx512", avx512::measure_bytes, avx2::measure_floats, avx2::insert});
     }
-    if (__builtin_cpu_supports("avx2")) paths.push_back({"avx2", avx2::measure_bytes, avx2::measure_floats, avx2::insert});
+    if (__builtin_cpu_supports("avx2"))
+        paths.push_back({"avx2", avx2::measure_bytes, avx2::measure_floats, avx2::insert});
 #endif
     paths.push_back({"portable", portable::measure_bytes, portable::measure_floats, portable::insert});
     return paths;

@@ -9,7 +9,8 @@
 
 namespace fastdc {
 
-// A squared distance: a whole number between byte rows, a float's bits between float rows. Both sort as integers.
+// A squared distance: a whole number between byte rows, a float's bits between float rows. Both sort as
+// integers.
 using Distance = uint32_t;
 
 inline float as_float(Distance distance) {
@@ -30,20 +31,22 @@ inline Distance key_distance(Key key) { return static_cast<Distance>(key >> 32) 
 inline int32_t key_row(Key key) { return static_cast<int32_t>(static_cast<uint32_t>(key) >> 1); }
 inline int whole_blocks(int size) { return (size + kKeyBlock - 1) / kKeyBlock * kKeyBlock; }
 inline int count_keys(const Key* list, int size) {
-    return list[size - 1] != kNoKey ? size : static_cast<int>(std::lower_bound(list, list + size, kNoKey) - list);
+    return list[size - 1] != kNoKey ? size
+                                    : static_cast<int>(std::lower_bound(list, list + size, kNoKey) - list);
 }
 
 constexpr size_t kCacheLine = 64;
 
 inline void prefetch(const void* start, size_t n_bytes) {
-    for (size_t at = 0; at < n_bytes; at += kCacheLine) __builtin_prefetch(static_cast<const char*>(start) + at);
+    for (size_t at = 0; at < n_bytes; at += kCacheLine)
+        __builtin_prefetch(static_cast<const char*>(start) + at);
 }
 
 constexpr int kLargestByte = 127;  // so that a difference fits a signed byte, and two squares a signed short
 
 // Rows start every `stride` bytes from `base`. Writes the distance from `query` to each of `count` rows.
-using Measure = void (*)(const uint8_t* query, const uint8_t* base, size_t stride, const int32_t* rows, int count,
-                         Distance* out);
+using Measure = void (*)(const uint8_t* query, const uint8_t* base, size_t stride, const int32_t* rows,
+                         int count, Distance* out);
 
 struct Simd {
     const char* name;

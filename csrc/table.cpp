@@ -62,7 +62,8 @@ bool encode(const float* __restrict values, const float* __restrict centres, siz
 
 }  // namespace
 
-Table Table::of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Simd& simd, const Workers& workers) {
+Table Table::of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Simd& simd,
+                       const Workers& workers) {
     const size_t used = matrix.width * sizeof(float), stride = round_up(used, kCacheLine / 2);
     Table table(matrix, std::move(rows), stride, simd, true);
     workers.for_each(table.size(), kChunk, [&](int32_t row, int) {
@@ -73,7 +74,8 @@ Table Table::of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Si
     return table;
 }
 
-Table Table::of_bytes(const Matrix& matrix, const Matrix& guide, uint64_t seed, const Simd& simd, const Workers& workers) {
+Table Table::of_bytes(const Matrix& matrix, const Matrix& guide, uint64_t seed, const Simd& simd,
+                      const Workers& workers) {
     const Grid grid = fit_grid(guide, seed, workers);
     const float scale = kLargestByte / (2 * grid.reach);
     const size_t stride = round_up(guide.width, kCacheLine);
@@ -102,7 +104,8 @@ void Table::sort_by_locality(uint64_t seed, const Workers& workers) {
 
 bool Table::misplaces(int32_t row, Key measured, Key truth) const {
     if (is_exact_) return false;
-    const bool mostly_rounding = key_distance(measured) <= n_columns_ / 2;  // which adds 1/6 a column on average
+    const bool mostly_rounding =
+        key_distance(measured) <= n_columns_ / 2;  // which adds 1/6 a column on average
     const bool mostly_unseen = 4 * step_ * step_ * key_distance(measured) < as_float(key_distance(truth));
     return clipped_[source(row)] || mostly_rounding || mostly_unseen;
 }
@@ -116,8 +119,8 @@ int Table::remeasure(int32_t row, const Key* list, int length, Key* out) const {
         int32_t others[kStep];
         Distance distances[kStep];
         for (int at = 0; at < size; ++at) others[at] = source(key_row(list[first + at]));
-        simd_.measure_floats(bytes(matrix_[source(row)]), bytes(matrix_.values), matrix_.width * sizeof(float), others,
-                             size, distances);
+        simd_.measure_floats(bytes(matrix_[source(row)]), bytes(matrix_.values),
+                             matrix_.width * sizeof(float), others, size, distances);
         std::transform(distances, distances + size, others, out + first, make_key);
     }
     return count;

@@ -22,11 +22,13 @@ struct Matrix {
 class Table {
 public:
     // These rows of the matrix, as they are.
-    static Table of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Simd& simd, const Workers& workers);
+    static Table of_floats(const Matrix& matrix, std::vector<int32_t> rows, const Simd& simd,
+                           const Workers& workers);
 
-    // Every row of `guide`, which is the matrix or a projection of it, at one byte a value and with one step for
-    // all columns. The furthest few rows are clipped, since they would otherwise flatten the rest.
-    static Table of_bytes(const Matrix& matrix, const Matrix& guide, uint64_t seed, const Simd& simd, const Workers& workers);
+    // Every row of `guide`, which is the matrix or a projection of it, at one byte a value and with one step
+    // for all columns. The furthest few rows are clipped, since they would otherwise flatten the rest.
+    static Table of_bytes(const Matrix& matrix, const Matrix& guide, uint64_t seed, const Simd& simd,
+                          const Workers& workers);
 
     void sort_by_locality(uint64_t seed, const Workers& workers);
 
@@ -37,11 +39,13 @@ public:
     const uint8_t* operator[](int32_t row) const { return data_.data() + row * stride_; }
 
     bool is_exact() const { return is_exact_; }
-    // Given one of a row's neighbours as measured here and in the matrix: is the table too coarse for that row?
+    // Given one of a row's neighbours as measured here and in the matrix: is the table too coarse for that
+    // row?
     bool misplaces(int32_t row, Key measured, Key truth) const;
 
     void measure(const uint8_t* point, const int32_t* rows, int count, Distance* out) const {
-        (is_exact_ ? simd_.measure_floats : simd_.measure_bytes)(point, data_.data(), stride_, rows, count, out);
+        (is_exact_ ? simd_.measure_floats : simd_.measure_bytes)(point, data_.data(), stride_, rows, count,
+                                                                 out);
     }
     void measure(int32_t row, const int32_t* others, int count, Distance* out) const {
         measure((*this)[row], others, count, out);
@@ -52,7 +56,11 @@ public:
 
 private:
     Table(const Matrix& matrix, std::vector<int32_t> sources, size_t stride, const Simd& simd, bool is_exact)
-        : matrix_(matrix), simd_(simd), is_exact_(is_exact), stride_(stride), sources_(std::move(sources)),
+        : matrix_(matrix),
+          simd_(simd),
+          is_exact_(is_exact),
+          stride_(stride),
+          sources_(std::move(sources)),
           data_(sources_.size() * stride) {}
 
     Matrix matrix_;

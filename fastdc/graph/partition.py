@@ -56,7 +56,7 @@ def _checked(adjacency: sparse.sparray | sparse.spmatrix, resolution: float) -> 
         at = np.flatnonzero((graph.data < 0) | ~np.isfinite(graph.data))[0]
         row = np.searchsorted(graph.indptr, at, side="right") - 1
         raise ValueError(
-            f"weights must be finite and at least 0, but edge ({row}, {graph.indices[at]}) has {graph.data[at]}"
+            f"weights must be finite and ≥ 0, but edge ({row}, {graph.indices[at]}) has {graph.data[at]}"
         )
     # Two products with a fixed random vector cost far less than a transpose.
     probe = np.random.default_rng(0).random(graph.shape[0]).astype(graph.dtype)
