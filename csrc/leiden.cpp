@@ -14,6 +14,7 @@ namespace {
 using Labels = std::vector<int32_t>;
 
 constexpr int kMaxSweeps = 32;
+constexpr int kFewNodes = 16;
 constexpr double kLeastGain = 1e-7;  // of a node's volume; smaller gains may be rounding, and could cycle
 
 struct Edge {
@@ -31,6 +32,7 @@ struct Graph {
         const Edge *first, *last;
         const Edge* begin() const { return first; }
         const Edge* end() const { return last; }
+        size_t size() const { return last - first; }
     };
     Row operator[](int32_t node) const {
         return {edges.data() + offsets[node], edges.data() + offsets[node + 1]};
@@ -52,7 +54,7 @@ int32_t renumber(Labels& labels, int32_t bound) {
 class Optimiser {
 public:
     Optimiser(const Adjacency& adjacency, double resolution, uint64_t seed, const Poll& poll)
-        : random_(seed), poll_(poll), sets_(adjacency.n_nodes), touched_(adjacency.n_nodes + size_t{1}) {
+        : random_(seed), poll_(poll), sets_(adjacency.n_nodes) {
         read(adjacency);
         const double total = std::accumulate(base_.volumes.begin(), base_.volumes.end(), 0.0);
         penalty_ = total > 0 ? resolution / total : 0.0;
@@ -135,15 +137,16 @@ private:
                 const Graph::Row row = graph[node];
                 const int32_t home = communities[node];
                 const double volume = graph.volumes[node];
-                int32_t n_touched = 0;
-                for (const Edge& edge : row) add_link(communities[edge.target], edge.weight, n_touched);
                 count_work(row);
+                if (sizes[home] > kFewNodes && surely_stays(row, communities, home, volume)) continue;
+                const Graph::Row links = relabel(row, communities, 0);
+                add_up(links);
 
                 sets_[home].volume -= volume;
                 const double staying = gain(sets_[home], volume) + kLeastGain * volume;
                 const bool better_alone = staying < 0 && sizes[home] > 1;
                 const int32_t fallback = better_alone ? unused.back() : home;
-                const int32_t best = best_set(n_touched, volume, fallback, better_alone ? 0.0 : staying);
+                const int32_t best = best_set(links, volume, fallback, better_alone ? 0.0 : staying);
                 sets_[best].volume += volume;
                 if (best == home) continue;
 
@@ -157,6 +160,14 @@ private:
         }
     }
 
+    // A quick test that settles most nodes: staying beats even a community at the end of all its other edges.
+    bool surely_stays(const Graph::Row& row, const Labels& communities, int32_t home, double volume) const {
+        constexpr double kSigns[] = {-1, 1};
+        double lead = 0;
+        for (const Edge& edge : row) lead += kSigns[communities[edge.target] == home] * edge.weight;
+        return lead >= penalty_ * volume * (sets_[home].volume - volume);
+    }
+
     // Each node that is still alone joins the adjacent group of its own community that gains most.
     Labels split(const Graph& graph, const Labels& order, const Labels& communities) {
         Labels groups = count_to(graph.size());
@@ -165,12 +176,15 @@ private:
         for (const int32_t node : order) {
             if (joined[node]) continue;
             const int32_t home = communities[node];
-            int32_t n_touched = 0;
-            for (const Edge& edge : graph[node]) {
-                if (communities[edge.target] == home) add_link(groups[edge.target], edge.weight, n_touched);
+            const Graph::Row row = graph[node];
+            count_work(row);
+            Edge *const first = scratch(row.size()), *last = first;
+            for (const Edge& edge : row) {
+                *last = {groups[edge.target], edge.weight};
+                last += communities[edge.target] == home;
             }
-            count_work(graph[node]);
-            const int32_t best = best_set(n_touched, graph.volumes[node], node, 0.0);
+            add_up({first, last});
+            const int32_t best = best_set({first, last}, graph.volumes[node], node, 0.0);
             if (best == node) continue;
             groups[node] = best;
             sets_[best].volume += graph.volumes[node];
@@ -189,38 +203,62 @@ private:
         shrunk.edges.reserve(graph.offsets.back());
         for (int32_t group = 0, slot = 0; group < n_groups; ++group) {
             double volume = 0;
-            int32_t n_touched = 0;
+            size_t n_links = 0;
             for (; slot < ends[group]; ++slot) {
-                if (slot + 4 < graph.size()) __builtin_prefetch(graph[members[slot + 4]].first);
+                if (slot + 16 < graph.size()) {
+                    __builtin_prefetch(&graph.offsets[members[slot + 16]]);
+                    __builtin_prefetch(&graph.volumes[members[slot + 16]]);
+                    const Graph::Row soon = graph[members[slot + 6]];
+                    __builtin_prefetch(soon.first);
+                    __builtin_prefetch(soon.first + soon.size() / 2);
+                    __builtin_prefetch(soon.last);
+                }
                 const int32_t node = members[slot];
                 volume += graph.volumes[node];
-                for (const Edge& edge : graph[node]) add_link(groups[edge.target], edge.weight, n_touched);
+                n_links += relabel(graph[node], groups, n_links).size();
                 count_work(graph[node]);
             }
-            for (int32_t at = 0; at < n_touched; ++at) {
-                const int32_t other = touched_[at];
-                const double weight = std::exchange(sets_[other].link, 0.0);
-                if (other != group) shrunk.edges.push_back({other, static_cast<float>(weight)});
+            // The first link to each other group takes the sum of them all, and the rest are dropped.
+            Edge *const first = scratch(n_links), *last = first;
+            add_up({first, first + n_links});
+            sets_[group].link = 0;
+            for (Edge* link = first; link != first + n_links; ++link) {
+                link->weight = static_cast<float>(std::exchange(sets_[link->target].link, 0.0));
             }
+            for (const Edge link : Graph::Row{first, first + n_links}) {
+                *last = link;
+                last += link.weight > 0;
+            }
+            shrunk.edges.insert(shrunk.edges.end(), first, last);
             shrunk.offsets.push_back(static_cast<int64_t>(shrunk.edges.size()));
             shrunk.volumes.push_back(volume);
         }
         return shrunk;
     }
 
-    // Without a branch: whether a set is new cannot be predicted.
-    void add_link(int32_t set, double weight, int32_t& n_touched) {
-        touched_[n_touched] = set;
-        n_touched += !(sets_[set].link > 0);
-        sets_[set].link += weight;
+    Edge* scratch(size_t size) {
+        if (scratch_.size() < size) scratch_.resize(2 * size);
+        return scratch_.data();
+    }
+
+    // Writes the edges to the scratch space from `offset` on, each leading to its target's label.
+    // Short loops like these, with no address that waits on a sum, run far faster than one that does it all.
+    Graph::Row relabel(const Graph::Row& row, const Labels& labels, size_t offset) {
+        Edge *const first = scratch(offset + row.size()) + offset, *last = first;
+        for (const Edge& edge : row) *last++ = {labels[edge.target], edge.weight};
+        return {first, last};
+    }
+
+    void add_up(const Graph::Row& links) {
+        for (const Edge& link : links) sets_[link.target].link += link.weight;
     }
 
     double gain(const Set& set, double volume) const { return set.link - penalty_ * volume * set.volume; }
 
-    // The touched set that gains most, if it beats `best_gain`, else `best`. Clears the links.
-    int32_t best_set(int32_t n_touched, double volume, int32_t best, double best_gain) {
-        for (int32_t at = 0; at < n_touched; ++at) {
-            const int32_t set = touched_[at];
+    // The linked set that gains most, if it beats `best_gain`, else `best`. Clears the sums.
+    int32_t best_set(const Graph::Row& links, double volume, int32_t best, double best_gain) {
+        for (const Edge& link : links) {
+            const int32_t set = link.target;
             const double joining = gain(sets_[set], volume);
             sets_[set].link = 0;
             best ^= (best ^ set) & -static_cast<int32_t>(joining > best_gain);
@@ -230,7 +268,7 @@ private:
     }
 
     void count_work(const Graph::Row& row) {
-        if ((work_ += 1 + (row.last - row.first)) < (1 << 20)) return;
+        if ((work_ += 1 + row.size()) < (1 << 20)) return;
         work_ = 0;
         poll_();
     }
@@ -240,8 +278,8 @@ private:
     Graph base_;
     double penalty_;  // resolution / total volume
     std::vector<Set> sets_;
-    Labels touched_;
-    int64_t work_ = 0;
+    std::vector<Edge> scratch_;
+    size_t work_ = 0;
 };
 
 }  // namespace

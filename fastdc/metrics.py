@@ -1,5 +1,7 @@
 """Scores of a clustering against known classes. Labels may be any hashable values."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
@@ -8,7 +10,7 @@ from fastdc import _core
 
 MAX_MATCHING_CELLS = 100_000_000  # the matching reads a dense classes × clusters table
 
-_ENTROPY_AVERAGES = {
+_ENTROPY_AVERAGES: dict[str, Callable[[float, float], float]] = {
     "max": max,
     "min": min,
     "arithmetic": lambda a, b: (a + b) / 2,
