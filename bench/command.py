@@ -39,7 +39,7 @@ from fastdc import MDEC
 marks.append(time.perf_counter())
 MDEC(10, random_state=0, verbose=False).fit(X)
 marks.append(time.perf_counter())
-print(json.dumps(np.diff(marks).tolist()))
+print('\\n', json.dumps(np.diff(marks).tolist()))
 """
 
 
@@ -69,7 +69,7 @@ def start_up() -> None:
     show("a bad argument", min(command("fit", "a.csv", "-k", "many", status=2) for _ in range(5)), 0.3)
 
 
-def files(X: np.ndarray, folder: Path) -> None:
+def files(X: np.ndarray, folder: Path, formats: list[str]) -> None:
     import pyarrow as pa
     from pyarrow import csv, parquet
 
@@ -78,9 +78,9 @@ def files(X: np.ndarray, folder: Path) -> None:
     parquet.write_table(table, folder / "data.parquet")
     csv.write_csv(table, folder / "data.csv")
     command("demo")  # so that no row pays for cold imports
-    for name in ("data.npy", "data.parquet", "data.csv"):
+    for name in (f"data.{ending}" for ending in formats):
         script = subprocess.check_output([sys.executable, "-c", BY_HAND, folder / name])
-        torch, reader, imports, fit = json.loads(script)
+        torch, reader, imports, fit = json.loads(script.splitlines()[-1])  # below DuckDB's progress bar
         measured = command("fit", folder / name, "-k", 10, "-o", folder / "labels.csv")
         basis = f"fit {fit:.2f} + `import torch` {torch:.2f} + reader {reader:.2f} + 1"
         show(
@@ -107,7 +107,7 @@ def report(X: np.ndarray, folder: Path) -> None:
 
 
 def main() -> None:
-    parts = ("start", "files", "report")
+    parts = ("start", "npy", "parquet", "csv", "report")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--data", type=Path, default=datasets.DEFAULT_FOLDER, help="the folder with mnist.npz"
@@ -118,9 +118,10 @@ def main() -> None:
     if "start" in args.only:
         start_up()
     with tempfile.TemporaryDirectory() as folder:
-        for name, part in (("files", files), ("report", report)):
-            if name in args.only:
-                part(datasets.load("mnist", args.data).X, Path(folder))
+        if formats := [part for part in args.only if part in ("npy", "parquet", "csv")]:
+            files(datasets.load("mnist", args.data).X, Path(folder), formats)
+        if "report" in args.only:
+            report(datasets.load("mnist", args.data).X, Path(folder))
 
 
 if __name__ == "__main__":

@@ -85,6 +85,6 @@ def amount(value: float, beside: float | None = None) -> str:
     """A number to three figures, or to as many as tell it from `beside`."""
     gap = abs(value - beside) if beside is not None and beside != value else abs(value)
     scale = min(abs(value), gap * 10)
-    if scale == 0 or abs(value) < 1e-4 or abs(value) >= 1e12:
+    if not math.isfinite(value) or scale == 0 or abs(value) < 1e-4 or abs(value) >= 1e12:
         return f"{value:.3g}".replace("-", "−")
     return f"{value:,.{max(0, 2 - math.floor(math.log10(scale)))}f}".replace("-", "−")

@@ -40,8 +40,8 @@ def nearest(points: np.ndarray, most: int = N_NEIGHBORS) -> np.ndarray:
 def weigh(points: np.ndarray, labels: np.ndarray, on_sphere: bool = False) -> Evidence | None:
     """Compare `labels` with k-means on `points`, which are in random order. None if nothing can be said.
 
-    Any method cuts even a single cloud into pieces that look coherent. So k-means also cuts single
-    clouds shaped like the data, and there is structure only if the data's cuts are cleaner than theirs.
+    Any method cuts even a single cloud into pieces that look coherent. So single clouds shaped like the
+    data are cut too, and there is structure only if the data's cuts are cleaner than theirs.
     """
     points, labels = points[:MAX_ROWS], labels[:MAX_ROWS]
     n_clusters = len(np.unique(labels))
@@ -58,7 +58,10 @@ def weigh(points: np.ndarray, labels: np.ndarray, on_sphere: bool = False) -> Ev
             cloud = make_cloud(points, np.random.default_rng(seed)).astype(np.float32)
             if on_sphere:
                 cloud /= np.linalg.norm(cloud, axis=1, keepdims=True).clip(1e-30)
-            runs.append(_scores(cloud, nearest(cloud, k), _kmeans(cloud, n_clusters)))
+            near = nearest(cloud, k)
+            ends = np.stack([np.arange(len(cloud)).repeat(k), near.ravel()])
+            cuts = (_kmeans(cloud, n_clusters), _spectral_cut(ends, len(cloud), n_clusters))
+            runs.append(_scores(cloud, near, max(cuts, key=lambda cut: _agreement(*cut[ends]))))
         return Scores(*np.array(runs).mean(axis=0).tolist())
 
     noise = max(cut(_gaussian_cloud), cut(_one_peak_cloud))
@@ -90,8 +93,9 @@ def weigh_graph(
 
 
 def _verdict(ours: Scores, baseline: Scores, noise: Scores, n_rows: int) -> str:
-    doubt = 0.5 / n_rows  # keeps a few rows from proving anything
-    strays, theirs = ((1 - s.agreement + doubt) / (1 - noise.agreement + doubt) for s in (ours, baseline))
+    expected = max(1 - noise.agreement, 0.5 / n_rows)
+    doubt = 0.5 * (expected / n_rows) ** 0.5  # half a standard error, so that a few rows prove little
+    strays, theirs = ((1 - scores.agreement + doubt) / expected for scores in (ours, baseline))
     if strays >= _WEAK and theirs < _CLEAR:
         return "missed"
     return "clear" if strays < _CLEAR else "weak" if min(strays, theirs) < _WEAK else "none"

@@ -24,7 +24,7 @@ def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
         points = model.embedding_[shown]
     else:
         points = view.scaled(model, view.fitted_rows(model, X).subset(shown)).values
-    places, labels = view.places_of(points), labels[shown]
+    places, labels = view.places_of(points, is_embedding=X is None), labels[shown]
     palette = np.array([colour(cluster) for cluster in range(labels.max() + 1)])
     size = float(np.clip(30_000 / len(shown), 3, 30))
     ax.scatter(*places.T, c=palette[labels], s=size, linewidths=0, alpha=0.75, rasterized=True)

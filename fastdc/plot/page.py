@@ -86,7 +86,7 @@ def _summary(model: Any, rows: Rows | None) -> dict[str, Any]:
         "n_rows": len(model.labels_),
         "n_columns": 0 if rows is None else model.n_features_in_,
         "n_clusters": len(sizes),
-        "chose_k": model.n_clusters == "auto",
+        "selection": model.selection_,
         "sizes": sizes.tolist(),
         "largest": int(sizes.max()),
         "confidences": (np.bincount(model.labels_, model.confidence_) / sizes).tolist(),
@@ -112,7 +112,7 @@ def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
         assert rows is not None
         points, on_sphere = view.scaled(model, rows.subset(shown))
         evidence = weigh(points, labels, on_sphere)
-    places = view.places_of(points)
+    places = view.places_of(points, is_embedding=adjacency is not None)
     width, height = np.maximum(places.max(axis=0) * drawing.MAP_SIZE, 1).round().astype(int).tolist()
     named = np.argsort(-np.bincount(labels), kind="stable")[: drawing.MAX_NAMES].tolist()
     spots = [drawing.densest_place(places[labels == cluster]) * drawing.MAP_SIZE for cluster in named]

@@ -57,5 +57,10 @@ def scaled(model: Any, rows: Rows) -> Points:
     return Points(np.concatenate(blocks), scaling.cosine)
 
 
-def places_of(points: np.ndarray) -> np.ndarray:
-    return layout(points, nearest(points)) if len(points) > 1 else np.zeros((1, 2))
+def places_of(points: np.ndarray, is_embedding: bool = False) -> np.ndarray:
+    if len(points) == 1:
+        return np.zeros((1, 2))
+    # Training draws an embedding out into strands, which a few neighbours would trace as thin lines.
+    return layout(
+        points, nearest(points, min(60, max(len(points) // 30, 10))) if is_embedding else nearest(points)
+    )

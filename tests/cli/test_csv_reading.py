@@ -185,6 +185,13 @@ def test_ids_dates_and_text_are_carried_and_measurements_are_not(read):
     ]
 
 
+def test_a_wide_table_without_names_may_start_with_an_id(read):
+    random = np.random.default_rng(0)
+    amounts, flags = random.integers(0, 10**6, (40, 60)), random.integers(0, 2, (40, 60))
+    for values, width in ((np.c_[amounts[:, 0], flags], 60), (np.c_[amounts, flags], 120)):
+        assert read([",".join(map(str, row)) for row in values]).matrix.shape == (40, width)
+
+
 def test_a_large_offset_is_not_taken_for_epoch_times(read):
     values = np.random.default_rng(0).normal(1e9, 1, (30, 8))
     np.testing.assert_array_equal(read([",".join(map(str, row)) for row in values]).matrix, values)

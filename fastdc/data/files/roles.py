@@ -94,6 +94,9 @@ def _reasons_to_carry(
     names: Sequence[str], head: Sequence[pa.Array], unnamed: Collection[int], is_transposed: bool
 ) -> dict[int, str]:
     reasons, suspects, n_numeric = {}, {}, 0
+    # A first column is likely an id if it alone has no name, or if it is unlike a wide table's others.
+    is_wide = len(head) > 50 and len(head[0]) >= 20 and not any(map(_is_key_like, head[1:4]))
+    leads = is_wide or (0 in unnamed and len(unnamed) < len(names))
     for column, (name, cells) in enumerate(zip(names, head, strict=True)):
         if cells.null_count == len(cells):
             reasons[column] = "empty"
@@ -114,7 +117,7 @@ def _reasons_to_carry(
                 reasons[column] = "id"
             elif TIME_WORDS.intersection(_words(name)) and np.all(values > 10_000):  # Excel counts days
                 reasons[column] = "dates"
-            elif reason := _suspicion(values, column == 0, column in unnamed and len(unnamed) < len(names)):
+            elif reason := _suspicion(values, column == 0, column == 0 and leads):
                 suspects[column] = reason
     # Where nearly every column looks like an id or a time, that is just how the measurements look.
     if len(suspects) > 3 and len(suspects) > n_numeric * 3 / 4:
@@ -135,6 +138,14 @@ def _distinct(cells: pa.Array) -> bool:
     return len(cells.unique()) == len(cells)
 
 
+def _is_key_like(cells: pa.Array) -> bool:
+    """Whether a column holds whole numbers that seldom repeat."""
+    if not is_number(cells.type):
+        return False
+    values = np.asarray(cells.drop_null().cast(pa.float64(), safe=False))
+    return bool(np.all(values == values.round())) and 2 * len(np.unique(values)) > len(values)
+
+
 def _is_dates(cells: pa.Array) -> bool:
     first = cells.drop_null()[:20].to_pylist()
     return all(re.match(r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)", cell) for cell in first)
@@ -147,7 +158,7 @@ def _is_named_id(name: str, values: np.ndarray) -> bool:
     return _named_as_id(name) or (bool(is_counter) and len(np.unique(values)) == len(values))
 
 
-def _suspicion(values: np.ndarray, is_first: bool, is_unnamed: bool) -> str | None:
+def _suspicion(values: np.ndarray, is_first: bool, leads: bool) -> str | None:
     """Why these numbers are no measurement, going by the values alone."""
     n = len(values)
     if n < 3:
@@ -169,5 +180,5 @@ def _suspicion(values: np.ndarray, is_first: bool, is_unnamed: bool) -> str | No
     digits = len(f"{low:.0f}")
     is_code = n >= 20 and digits == len(f"{high:.0f}") and digits >= (6 if is_first else 8)
     is_rising = n >= (8 if is_first else 20) and np.all(np.diff(values) == 1)
-    is_leading = is_first and (is_unnamed or (n >= 20 and np.all(np.diff(values) > 0)))
+    is_leading = leads or (is_first and n >= 20 and np.all(np.diff(values) > 0))
     return "id" if expected_repeats > 12 or is_code or is_rising or is_leading else None
