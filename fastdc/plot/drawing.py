@@ -88,3 +88,8 @@ def amount(value: float, beside: float | None = None) -> str:
     if not math.isfinite(value) or scale == 0 or abs(value) < 1e-4 or abs(value) >= 1e12:
         return f"{value:.3g}".replace("-", "−")
     return f"{value:,.{max(0, 2 - math.floor(math.log10(scale)))}f}".replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or all."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"

@@ -66,7 +66,7 @@ def report(
         "colour": drawing.colour,
         "count": "{:,}".format,
         "fixed": lambda value: f"{value:z.2f}".replace("-", "−"),
-        "percent": lambda share: f"{share:.0%}" if share >= 0.01 or share == 0 else "<1%",
+        "percent": drawing.percent,
     }
     with atomic_path(path) as partial, own_torch_state(model.n_jobs):
         rows = None if X is None else view.fitted_rows(model, X)
