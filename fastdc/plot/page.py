@@ -9,8 +9,9 @@ import numpy as np
 
 from fastdc import __version__
 from fastdc.data.atomic import atomic_path
+from fastdc.data.blocks import densify
 from fastdc.data.extras import require_extra
-from fastdc.data.rows import Rows, densify
+from fastdc.data.rows import Rows
 from fastdc.graph.adjacency import as_adjacency
 from fastdc.plot import drawing, view
 from fastdc.plot.evidence import Evidence, weigh, weigh_graph

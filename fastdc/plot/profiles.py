@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastdc.data.rows import Block, Rows, densify
+from fastdc.data.blocks import Block, densify
+from fastdc.data.rows import Rows
 
 
 class Trait(NamedTuple):

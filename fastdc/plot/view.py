@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastdc.data.rows import Rows, as_rows, densify
+from fastdc.data.blocks import densify
+from fastdc.data.rows import Rows, as_rows
 from fastdc.data.scaling import Scaling
 from fastdc.estimators.mdec import MDEC
 from fastdc.plot.evidence import nearest
