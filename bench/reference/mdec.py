@@ -1,6 +1,6 @@
 """MDEC in plain PyTorch: the baseline of the benchmarks and, after `.double()`, the tests' oracle."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import torch
@@ -137,12 +137,23 @@ def pretrain(model: MDEC, X: Tensor, steps: int, seed: int = 0) -> None:
             with torch.no_grad():
                 clean = below(X[batch])
             optimizer.zero_grad()
-            F.mse_loss(trained(F.dropout(clean, 0.3)), clean).backward()
+            F.mse_loss(trained(F.dropout(clean, 0.4)), clean).backward()
             optimizer.step()
 
 
-def fit(X: Tensor, n_clusters: int, pretrain_steps: int, max_iter: int, seed: int = 0) -> Tensor:
-    """A whole fit's labels, with the paper's MNIST settings. scikit-learn gives the graph and the start."""
+def fit(
+    X: Tensor,
+    n_clusters: int,
+    pretrain_steps: int,
+    max_iter: int,
+    seed: int = 0,
+    optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
+    update_interval: int = 140,
+) -> Tensor:
+    """A whole fit's labels, by default with the paper's MNIST settings.
+
+    scikit-learn gives the graph and the start.
+    """
     X = X / X.square().mean().sqrt()
     neighbors = torch.from_numpy(NearestNeighbors(n_neighbors=3).fit(X.numpy()).kneighbors()[1])
     with torch.random.fork_rng(devices=[]):
@@ -155,4 +166,4 @@ def fit(X: Tensor, n_clusters: int, pretrain_steps: int, max_iter: int, seed: in
         start = torch.from_numpy(kmeans.labels_)
         model.centers.copy_(torch.stack([codes[start == j].mean(0) for j in range(n_clusters)]))
     batches = shuffled_batches(len(X), max_iter, seed=seed)
-    return train(model, torch.optim.Adam(model.parameters()), X, neighbors, batches)[0]
+    return train(model, optimizer(model.parameters()), X, neighbors, batches, update_interval)[0]

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from fastdc.data.rows import Rows, densify
+from fastdc.data.blocks import densify
+from fastdc.data.rows import Rows
 
 MAX_CATEGORIES = 50
 MAX_MISSING_GENES = 0.1  # as a share of the genes that the model uses

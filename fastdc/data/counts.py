@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.rows import Block, Rows
+from fastdc.data.blocks import Block, sparsify
 
 N_VARIABLE_GENES = 2000
 _GENES_PER_BIN = 500
@@ -19,8 +19,8 @@ class Counts:
     genes: Tensor
 
     @classmethod
-    def fit(cls, rows: Rows) -> "Counts":
-        counts = sparse.vstack([_as_counts(rows.take(span)) for span in rows.spans()], format="csr")
+    def fit(cls, block: Block) -> "Counts":
+        counts = _as_counts(block)
         totals = counts.sum(axis=1)
         depth = float(np.median(totals[totals > 0])) if totals.any() else 1.0
         return cls(depth, torch.from_numpy(_variable_genes(_at_depth(counts, depth))))
@@ -30,7 +30,7 @@ class Counts:
 
 
 def _as_counts(block: Block) -> sparse.csr_array:
-    counts = sparse.csr_array(block.numpy(force=True)) if isinstance(block, Tensor) else block
+    counts = sparsify(block)
     if counts.nnz and counts.data.min() < 0:
         raise ValueError(f'scale="counts" needs raw counts, but X holds {counts.data.min():g}')
     return counts.astype(np.float32, copy=False)

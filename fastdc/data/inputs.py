@@ -6,7 +6,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.rows import Block, Rows, densify, spans
+from fastdc.data.blocks import Block, densify
+from fastdc.data.rows import Rows, spans
 from fastdc.data.scaling import Scaling
 
 MAX_RESIDENT_NUMBERS = 1 << 28

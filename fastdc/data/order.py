@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fastdc.data.rows import Rows, check_block, multiply
+from fastdc.data.blocks import multiply
+from fastdc.data.rows import Rows, check_block
 
 
 class Census(NamedTuple):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fastdc.data.rows import Block, multiply
+from fastdc.data.blocks import Block, multiply
 
 _SPARE_COMPONENTS = 16
 _POWER_ITERATIONS = 3
@@ -31,15 +31,15 @@ def principal_axes(block: Block, count: int, center: bool = True) -> tuple[Tenso
 
     width = min(count + _SPARE_COMPONENTS, n, d)
     if isinstance(block, Tensor) and d <= 2 * _POWER_ITERATIONS * width and d <= 2 * n:
-        variances, axes = torch.linalg.eigh(block.T @ block)
+        variances, axes = torch.linalg.eigh((block.T @ block).double())
     else:
         basis = torch.randn(d, width, generator=torch.Generator().manual_seed(0)).to(mean)
         for _ in range(_POWER_ITERATIONS):
             basis = torch.linalg.qr(scatter(basis)).Q.contiguous()
         scores = multiply(block, basis) - offset @ basis
-        variances, rotation = torch.linalg.eigh(scores.T @ scores)
-        axes = basis @ rotation
-    axes = axes.flip(1)[:, :count]
+        variances, rotation = torch.linalg.eigh((scores.T @ scores).double())
+        axes = basis @ rotation.float()
+    axes = axes.flip(1)[:, :count].float()
     # An axis's sign is arbitrary; fixing it keeps rounding in the input from mirroring the scores.
     signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
-    return mean, (axes * signs).contiguous(), variances.flip(0)[:count].clamp_min(0) / n
+    return mean, (axes * signs).contiguous(), variances.flip(0)[:count].clamp_min(0).float() / n

@@ -12,7 +12,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 from torch import Tensor
 
-Block: TypeAlias = Tensor | sparse.csr_array
+from fastdc.data.blocks import Block, densify, multiply, sparsify  # noqa: F401
+
 Index: TypeAlias = slice | np.ndarray
 
 NUMBERS_PER_CHUNK = 1 << 20  # a few megabytes, so that a chunk's later steps find it in the cache
@@ -74,6 +75,9 @@ class Rows:
     def take(self, index: Index = slice(None)) -> Block:
         stored = self.matrix[index if self.row_order is None else self.row_order[index]]
         return self._sparse_block(stored) if self.is_sparse else self._dense_block(stored)
+
+    def as_sparse(self) -> sparse.csr_array:
+        return sparse.vstack([sparsify(self.take(span)) for span in self.spans()], format="csr")
 
     def spans(self, width: int = 1, within: range | None = None) -> Iterator[slice]:
         return spans(range(len(self)) if within is None else within, max(width, self.numbers_per_row))
@@ -145,17 +149,6 @@ def check_block(rows: Rows, span: slice, block: Block) -> None:
     row = span.start + place[0] if rows.row_order is None else rows.row_order[span][place[0]]
     advice = '; missing="mean" fills gaps' if value == "NaN" else ""
     raise ValueError(f"X contains {value} at row {row}, column {rows.column_label(place[1])}{advice}")
-
-
-def densify(block: Block) -> Tensor:
-    return block if isinstance(block, Tensor) else torch.from_numpy(block.toarray())
-
-
-def multiply(block: Block, matrix: Tensor) -> Tensor:
-    """`block @ matrix`, in the matrix's type."""
-    if isinstance(block, Tensor):
-        return block.to(matrix) @ matrix
-    return torch.from_numpy(block @ matrix.numpy(force=True)).to(matrix)
 
 
 def _as_tensor(array: np.ndarray) -> Tensor:

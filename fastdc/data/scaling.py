@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.counts import Counts
 from fastdc.data.projection import principal_axes
-from fastdc.data.rows import Block, Rows, densify, multiply
+from fastdc.data.rows import Rows
+from fastdc.data.blocks import Block, densify, multiply, row_lengths, scale_rows_, with_values
+from fastdc.data.words import Words, are_tallies
 from fastdc.data.units import shift_and_factor
 
 _ROWS_FOR_UNITS = 2000
@@ -27,6 +28,7 @@ class Scaling:
     """The steps, in the order of the fields. The result has a mean square near 1."""
 
     counts: Counts | None
+    words: Words | None
     shift: Tensor | None
     factor: Tensor  # one number, or one for each column
     cosine: bool  # rows get length 1, before the projection and after it
@@ -41,33 +43,38 @@ class Scaling:
     def fit(cls, rows: Rows, scale: str, metric: str, n_components: int) -> "Scaling":
         """Learn from an even sample of `rows`. `n_components=0` keeps the columns, and does not centre them."""
         rows = rows.spread(max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row)))
-        counts = Counts.fit(rows) if scale == "counts" else None
         few = rows.spread(_ROWS_FOR_UNITS).take()
-        if counts:
-            few = counts.apply(few)
+        if scale == "auto" and rows.n_columns >= _WIDE and are_tallies(few[:: max(1, few.shape[0] // 256)]):
+            scale = "tfidf"
+        counts = Counts.fit(rows.as_sparse()) if scale == "counts" else None
+        words = Words.fit(rows.as_sparse()) if scale == "tfidf" else None
+        if weighting := counts or words:
+            few = weighting.apply(few)
         elif rows.n_columns < _WIDE:
             few = densify(few)
         shift, factor, is_table = shift_and_factor(few, scale)
-        scaling = cls(None, shift, factor, False, np.inf)
+        scaling = cls(None, None, shift, factor, False, np.inf)
         few = scaling._in_units(few)
         cosine = metric == "cosine" or (metric == "auto" and not is_table and _has_many_directions(few))
-        long_length = _LONG_ROW * float(_lengths(few).quantile(0.99, interpolation="lower")) or np.inf
-        scaling = replace(scaling, counts=counts, cosine=cosine, long_length=long_length)
+        long_length = _LONG_ROW * float(row_lengths(few).quantile(0.99, interpolation="lower")) or np.inf
+        scaling = replace(scaling, counts=counts, words=words, cosine=cosine, long_length=long_length)
 
         block = scaling._with_lengths_set(scaling._in_units(rows.take()))
-        variance = float(_lengths(block).square().mean())
+        variance = float(row_lengths(block).square().mean())
         if n_components:
             mean, axes, seen = principal_axes(block, n_components)
             variance -= float(mean.square().sum())
             unseen_share = max(0.0, 1 - float(seen.sum()) / max(variance, _TINY))
             scaling = replace(scaling, mean=mean.cpu(), axes=axes.cpu(), unseen_share=unseen_share)
         outputs = scaling._finished(scaling._projected(block))
-        mean_square = float(_lengths(outputs).square().mean()) / outputs.shape[1]
+        mean_square = float(row_lengths(outputs).square().mean()) / outputs.shape[1]
         return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
 
     @property
     def kind(self) -> str:
-        return "counts" if self.counts else "columns" if self.factor.ndim else "uniform"
+        if self.counts or self.words:
+            return "counts" if self.counts else "tfidf"
+        return "columns" if self.factor.ndim else "uniform"
 
     def width(self, rows: Rows) -> int:
         if self.axes is not None:
@@ -81,13 +88,13 @@ class Scaling:
     def apply_with_loss(self, block: Block) -> tuple[Block, Tensor]:
         """Also how much of each row the input does not show, as a share of the data's variance."""
         block = self._in_units(block)
-        excess = (_lengths(block) / self.long_length).clamp_min(1).log().square()
+        excess = (row_lengths(block) / self.long_length).clamp_min(1).log().square()
         block = self._with_lengths_set(block)
         scores = self._projected(block)
         if self.mean is not None:
             toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0]
-            squares = _lengths(block).square() - 2 * toward_mean + float(self.mean.square().sum())
-            excess += (squares - _lengths(scores).square()).clamp_min(0) / self.variance
+            squares = row_lengths(block).square() - 2 * toward_mean + float(self.mean.square().sum())
+            excess += (squares - row_lengths(scores).square()).clamp_min(0) / self.variance
         return self._finished(scores), excess
 
     def state(self) -> dict[str, Any]:
@@ -97,26 +104,28 @@ class Scaling:
     def from_state(cls, state: dict[str, Any]) -> "Scaling":
         fields = {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in state.items()}
         if counts := state["counts"]:
-            fields["counts"] = Counts(counts["depth"], torch.from_numpy(counts["genes"]))
+            fields["counts"] = Counts(counts["depth"], torch.as_tensor(counts["genes"]))
+        if words := state["words"]:
+            fields["words"] = Words(words["unit"], torch.as_tensor(words["idf"]))
         return cls(**fields)
 
     def _in_units(self, block: Block) -> Block:
-        if self.counts:
-            block = self.counts.apply(block)
+        if weighting := self.counts or self.words:
+            block = weighting.apply(block)
         if self.shift is not None:  # in the block's own type, before float32 can round a large offset
             block = densify(block)
             return (block - self.shift.to(block)).mul_(self.factor.to(block)).float()
         if isinstance(block, Tensor):
             return (block * self.factor.to(block)).float()
         factors = self.factor.numpy()[block.indices] if self.factor.ndim else float(self.factor)
-        return _with_values(block, (block.data * factors).astype(np.float32, copy=False))
+        return with_values(block, (block.data * factors).astype(np.float32, copy=False))
 
     def _with_lengths_set(self, block: Block) -> Block:
-        lengths = _lengths(block).clamp_min_(_TINY)
+        lengths = row_lengths(block).clamp_min_(_TINY)
         if self.cosine:
-            return _scale_rows(block, 1 / lengths)
+            return scale_rows_(block, 1 / lengths)
         ratios = (lengths / self.long_length).clamp_min_(1)
-        return _scale_rows(block, (1 + ratios.log()) / ratios) if ratios.max() > 1 else block
+        return scale_rows_(block, (1 + ratios.log()) / ratios) if ratios.max() > 1 else block
 
     def _projected(self, block: Block) -> Block:
         if self.mean is None or self.axes is None:
@@ -126,7 +135,7 @@ class Scaling:
 
     def _finished(self, block: Block) -> Block:
         if self.cosine and self.axes is not None:
-            return _scale_rows(block, self.gain / _lengths(block).clamp_min_(1e-6))
+            return scale_rows_(block, self.gain / row_lengths(block).clamp_min_(1e-6))
         return block * self.gain
 
 
@@ -135,28 +144,7 @@ def _has_many_directions(block: Block) -> bool:
     if block.shape[1] < _WIDE:
         return False
     block = block[:: max(1, block.shape[0] // 256)]
-    block = block[(_lengths(block) <= _lengths(block).quantile(0.95)).numpy(force=True)]
+    block = block[(row_lengths(block) <= row_lengths(block).quantile(0.95)).numpy(force=True)]
     gram = densify(block @ block.T).double()
     gram = gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()
     return bool(gram.trace().square() > _MANY_DIRECTIONS * gram.square().sum())
-
-
-def _lengths(block: Block) -> Tensor:
-    if not isinstance(block, Tensor):
-        return torch.from_numpy(_with_values(block, np.square(block.data, dtype=float)).sum(axis=1)).sqrt().float()
-    lengths = torch.linalg.vector_norm(block, dim=1)
-    if not lengths.sum().isfinite():  # a wild row's squares overflowed
-        return torch.linalg.vector_norm(block.double(), dim=1).float()
-    return lengths
-
-
-def _scale_rows(block: Block, factors: Tensor) -> Block:
-    """In place: only for blocks made here."""
-    if isinstance(block, Tensor):
-        return block.mul_(factors[:, None])
-    block.data *= np.repeat(factors.numpy(), np.diff(block.indptr))
-    return block
-
-
-def _with_values(block: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((values, block.indices, block.indptr), block.shape)

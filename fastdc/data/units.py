@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastdc.data.rows import Block
+from fastdc.data.blocks import Block
 
 _NARROW_TABLE = 48  # columns; below this, data is a table and not an image or an embedding
 _UNIT_GAP = 8.0  # ranges this far apart are different units

@@ -35,7 +35,7 @@ class MDEC(Clusterer):
 
     _presets = PRESETS
     _rules: ClassVar[dict[str, Rule]] = {
-        "scale": choice("auto", "uniform", "columns", "counts"),
+        "scale": choice("auto", "uniform", "columns", "tfidf", "counts"),
         "metric": choice("auto", "euclidean", "cosine"),
         "n_components": whole(0),
         "max_samples": whole(2),

@@ -35,8 +35,8 @@ PAPER: dict[str, Any] = {
     "pretrain_steps": lambda n_rows, n_clusters: _between(200, 20 * math.sqrt(n_rows), 6000),
     "update_interval": 140,
     "tol": 1e-3,
-    "max_iter": 2800,
-    "noise": 0.0,
+    "max_iter": lambda n_rows, n_clusters: _between(140, 8 * math.sqrt(n_rows), 2100),
+    "perturbation": 0.0,
     "smoothing": 0,
     "anchor": 0.0,
 }
@@ -60,9 +60,9 @@ FAST: dict[str, Any] = PAPER | {
     "update_interval": lambda n_rows, n_clusters: _steps(n_rows, n_clusters) // 4,
     "tol": 0.0,
     "max_iter": lambda n_rows, n_clusters: _steps(n_rows, n_clusters) // 4 * 4,
-    "noise": 0.7,
+    "perturbation": 0.25,
     "smoothing": 0,
-    "anchor": 0.0,
+    "anchor": 0.3,
 }
 
 THOROUGH: dict[str, Any] = FAST | {}

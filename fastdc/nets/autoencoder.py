@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_zero_where_inactive = torch.ops.aten.threshold_backward.grad_input
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -18,14 +20,6 @@ class Layer:
     def __call__(self, x: Tensor) -> Tensor:
         y = torch.addmm(self.bias, x, self.weight.T)
         return y.relu_() if self.relu else y
-
-    def backward(self, x: Tensor, y: Tensor, dy: Tensor, to_input: bool = True) -> Tensor:
-        """Overwrite the parameters' gradients, and return x's if `to_input`."""
-        if self.relu:
-            dy = torch.ops.aten.threshold_backward.default(dy, y, 0)
-        torch.mm(dy.T, x, out=self.weight.grad)
-        torch.sum(dy, 0, out=self.bias.grad)
-        return dy @ self.weight if to_input else dy
 
 
 class Stack(list[Layer]):
@@ -68,10 +62,19 @@ class Stack(list[Layer]):
             activations.append(layer(activations[-1]))
         return activations
 
-    def backward(self, activations: list[Tensor], gradient: Tensor, to_input: bool = False) -> Tensor:
-        gradient = gradient.to(activations[-1].dtype)
-        for i in reversed(range(len(self))):
-            gradient = self[i].backward(activations[i], activations[i + 1], gradient, to_input or i > 0)
+    def backward(
+        self, activations: list[Tensor], gradient: Tensor, to_weights: bool = True, to_input: bool = False
+    ) -> Tensor:
+        """From the output's gradient, overwrite the weights' gradients, or return the input's, or both."""
+        gradient = gradient.to(activations[-1].dtype, copy=self[-1].relu)
+        for i, layer in reversed(list(enumerate(self))):
+            if layer.relu:
+                _zero_where_inactive(gradient, activations[i + 1], 0, grad_input=gradient)
+            if to_weights:
+                torch.mm(gradient.T, activations[i], out=layer.weight.grad)
+                torch.sum(gradient, 0, out=layer.bias.grad)
+            if to_input or i > 0:
+                gradient = gradient @ layer.weight
         return gradient
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fastdc.data.node_features import NodeFeatures
 from fastdc.data.rows import Block, Rows, multiply
-from fastdc.data.scaling import _lengths as row_lengths
+from fastdc.data.blocks import row_lengths
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.training.calibration import Confidence

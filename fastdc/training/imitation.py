@@ -31,7 +31,7 @@ def imitate(job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings
     )
     objective = Objective(job, inputs, neighbors, network, settings)
     objective.pool = _favouring_rare_clusters(start)
-    objective.noise = _local_noise(inputs, neighbors) * settings.noise
+    objective.reach = _neighbor_distances(inputs, neighbors) * settings.perturbation
     codes = network.centers[start]
     rows = objective.pool[:: math.ceil(len(objective.pool) / _ROWS_TO_SOLVE_ON)]
     _fit_in_closed_form(network.encoder, inputs.take(rows), codes[rows], generator)
@@ -62,12 +62,12 @@ def _favouring_rare_clusters(start: Tensor) -> Tensor:
     return torch.repeat_interleave(boosts[start])
 
 
-def _local_noise(inputs: Inputs, neighbors: Tensor) -> Tensor:
-    """For each row, the deviation (n, 1) of a noise as long as the way to its nearest neighbour."""
+def _neighbor_distances(inputs: Inputs, neighbors: Tensor) -> Tensor:
+    """Each row's distance (n, 1) to its third neighbour."""
     lengths = torch.zeros(len(inputs), 1, device=inputs.device)
     for span in inputs.spans(1, range(len(inputs) if neighbors.shape[1] else 0)):
         lengths[span, 0] = (inputs.take(span) - inputs.take(neighbors[span, :3][:, -1])).norm(dim=1)
-    return lengths / inputs.width**0.5
+    return lengths
 
 
 def _fit_in_closed_form(encoder: Stack, features: Tensor, codes: Tensor, generator: torch.Generator) -> None:

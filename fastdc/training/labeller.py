@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from fastdc.data.inputs import on_device
-from fastdc.data.rows import Block, Rows, check_block, densify
+from fastdc.data.blocks import Block, densify
+from fastdc.data.rows import Rows, check_block
 from fastdc.data.scaling import Scaling
 from fastdc.nets.autoencoder import Stack
 from fastdc.ops import nearest_center

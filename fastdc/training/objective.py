@@ -26,7 +26,7 @@ class Objective:
         self.centers = network.centers.clone()
         self.frequency = network.centers.new_ones(len(self.centers))
         self.pool = torch.arange(len(inputs), device=job.device)  # rows to draw; a row may be in it often
-        self.noise: Tensor | None = None  # each row's standard deviation
+        self.reach: Tensor | None = None  # (n, 1) how far each row is perturbed
         self._zero = network.centers.new_zeros(())
 
     @property
@@ -52,10 +52,11 @@ class Objective:
     def on(self, batch: Tensor) -> Tensor:
         settings, network = self.settings, self.network
         rows = self.inputs.take(batch)
-        encoded = network.encoder.forward(self._perturbed(rows, batch))
+        targets = self.targets(batch)
+        encoded = network.encoder.forward(self._perturbed(rows, batch, targets))
         codes = encoded[-1].float()
         clustering, gradient, center_gradient = ops.clustering_gradients(
-            codes, network.centers, self.targets(batch), settings.alpha, settings.clustering_weight / len(batch)
+            codes, network.centers, targets, settings.alpha, settings.clustering_weight / len(batch)
         )
         if network.centers.grad is not None:
             network.centers.grad.copy_(center_gradient)
@@ -71,11 +72,17 @@ class Objective:
         network.encoder.backward(encoded, gradient)
         return torch.stack([reconstruction, clustering, manifold])
 
-    def _perturbed(self, rows: Tensor, batch: Tensor) -> Tensor:
-        if self.noise is None:
+    def _perturbed(self, rows: Tensor, batch: Tensor, targets: Tensor) -> Tensor:
+        """Rows moved at random and then against their targets, which drives borders into the gaps."""
+        if self.reach is None:
             return rows
+        encoder, reach = self.network.encoder, self.reach.index_select(0, batch)
         noise = torch.randn(rows.shape, generator=self.job.generator, device=rows.device)
-        return torch.addcmul(rows, noise, self.noise.index_select(0, batch))
+        rows = torch.addcmul(rows, noise, reach, value=rows.shape[1] ** -0.5)
+        encoded = encoder.forward(rows)
+        uphill = ops.clustering_gradients(encoded[-1].float(), self.network.centers, targets, self.settings.alpha, 1)[1]
+        uphill = encoder.backward(encoded, uphill, to_weights=False, to_input=True).float()
+        return rows.addcmul_(uphill, reach / uphill.norm(dim=1, keepdim=True).clamp_min_(1e-12))
 
     def _neighbor_codes(self, batch: Tensor) -> Tensor:
         """Eq. 10 holds them constant: the paper encodes them afresh, and other presets read the snapshot."""

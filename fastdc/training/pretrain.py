@@ -11,7 +11,7 @@ from fastdc.training.settings import Settings
 from fastdc.training.stage import Job, Schedule, train
 
 _LAYERWISE_SHARE = 0.1
-_MASKED_SHARE = 0.3
+_MASKED_SHARE = 0.4
 _LEARNING_RATE = 1e-3
 _DECAY_SHARE = 0.33
 _BLOCK = 25

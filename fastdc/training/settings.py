@@ -24,7 +24,7 @@ class Settings:
     init: str
     # The rest are fixed by the preset.
     layerwise: bool  # the paper's network and pre-training; otherwise the network first learns the start
-    noise: float  # added to rows, in distances to their neighbours
+    perturbation: float  # how far rows are moved, in distances to their neighbours
     smoothing: int  # hops over which a snapshot's codes are averaged
     anchor: float  # the start's share in those codes
     decay_share: float

@@ -16,7 +16,7 @@ from fastdc.training.kmeans import kmeans
 from fastdc.training.landscape import Tree
 
 _FLOORS = (0.0, 0.1, 0.25, 0.5)  # the smallest group that counts as a cluster, as a share of n / K
-_HOPS = 12
+_HOPS = 4
 _KMEANS_ROWS = 4000
 
 
