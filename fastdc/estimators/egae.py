@@ -9,13 +9,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastdc.data.columns import Columns
-from fastdc.data.rows import Rows
+from fastdc.data.rows import Rows, check_finite
 from fastdc.estimators.base import Clusterer, Description
 from fastdc.estimators.egae_fit import fit_egae
 from fastdc.estimators.egae_presets import PRESETS
 from fastdc.estimators.limits import check_memory
 from fastdc.estimators.parameters import Rule, choice, either, number, whole
-from fastdc.graph.adjacency import as_adjacency
+from fastdc.graph.adjacency import as_adjacency, tempered
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.adjacency_loss import LOSSES
 from fastdc.training.calibration import as_quantile, quantile_table, typical_rows
@@ -41,6 +41,7 @@ class EGAE(Clusterer):
         "n_components": whole(0),
         "n_neighbors": whole(1, 1000),
         "init": choice("smoothing", "random"),
+        "max_samples": whole(2),
         "n_hops": either(whole(0, 1000), choice("auto")),
         "loss": choice("auto", *LOSSES),
         "cut_weight": number(0),
@@ -60,6 +61,7 @@ class EGAE(Clusterer):
         missing: str = "error",
         n_neighbors: int | None = None,
         init: str | None = None,
+        max_samples: int | None = None,
         n_hops: int | str | None = None,
         hidden_dims: Sequence[int] | None = None,
         embedding_dim: int | None = None,
@@ -86,6 +88,7 @@ class EGAE(Clusterer):
         self.missing = missing
         self.n_neighbors = n_neighbors
         self.init = init
+        self.max_samples = max_samples
         self.n_hops = n_hops
         self.hidden_dims = hidden_dims
         self.embedding_dim = embedding_dim
@@ -107,7 +110,7 @@ class EGAE(Clusterer):
         """Cluster the nodes; `y` is ignored.
 
         X has a row of features for each node, or is None. `adjacency` is a square matrix, or an integer
-        `edge_index` of shape (2, edges) with optional `edge_weight`. Without it, X's neighbours make the graph.
+        `edge_index` of shape (2, edges) with optional `edge_weight`. Without it, a graph is built from X.
         """
         with self._fitting():
             if X is None:
@@ -169,10 +172,13 @@ class EGAE(Clusterer):
             raise ValueError("this EGAE was fitted with features, so X cannot be None")
         if adjacency is None and self._needs_graph:
             raise ValueError("this EGAE was fitted on a graph: pass adjacency= with the edges among X's rows")
-        counts = encoder.features.scaling.counts
+        counts = encoder.scaling.counts
         rows = self._match_columns(X, counts.genes if counts else None)
+        check_finite(rows)
         check_memory(16 * len(rows) * self._n_features_out, f"the result for {len(rows):,} nodes")
         edges = _read_graph(adjacency, edge_weight, rows)
+        if edges is not None and self.params_["init"] == "smoothing":
+            edges = tempered(edges)
         with own_torch_state(self.n_jobs):
             graph = None if edges is None else Graph(edges, pick_device(self.device, rows.matrix))
             return self._labeller.judge(rows, graph)

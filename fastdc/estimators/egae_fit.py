@@ -9,13 +9,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.node_features import NodeFeatures
+from fastdc.data.blocks import Block, multiply, row_lengths
+from fastdc.data.inputs import Inputs
+from fastdc.data.node_features import NodeScaling
 from fastdc.data.order import take_census
-from fastdc.data.rows import Block, Rows, check_finite, multiply
+from fastdc.data.rows import Rows, check_finite
 from fastdc.estimators.egae_presets import PRESETS
 from fastdc.estimators.limits import check_memory, check_shape
 from fastdc.estimators.parameters import draw_seed, with_preset
-from fastdc.graph.adjacency import adaptive_adjacency, is_weighted
+from fastdc.graph.adjacency import adaptive_adjacency, is_weighted, tempered
 from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
 from fastdc.nets.graph_encoder import SmoothedFeatures, random_layers
@@ -23,15 +25,23 @@ from fastdc.ops import nearest_center
 from fastdc.training.alternation import STAGE, Alternation, Settings
 from fastdc.training.calibration import Confidence
 from fastdc.training.graph_evidence import Evidence, one_hot
-from fastdc.training.graph_imitation import as_layers, imitate, least_squares, with_constant
+from fastdc.training.graph_imitation import as_layers, imitate, least_squares, with_constant, with_memberships
 from fastdc.training.graph_labeller import GraphLabeller, NodeEncoder, Verdict
-from fastdc.training.graph_start import count_clusters, partition, sample_nodes, unit_rows, vote
+from fastdc.training.graph_start import (
+    count_clusters,
+    kmeans_sample_size,
+    partition,
+    spectral_features,
+    unit_rows,
+    vote,
+)
 from fastdc.training.hardware import pick_device
 from fastdc.training.kmeans import cluster_means, lloyd
 from fastdc.training.progress import Progress
 from fastdc.training.runner import DivergenceError
+from fastdc.training.start import find_start
 
-_ROW_LENGTH = 4.0  # of the input to random layers: the paper preset's rate and lasso belong with it
+ROW_LENGTH = 4.0  # of the input to random layers: the paper preset's rate and lasso belong with it
 _KMEANS_STARTS = 10
 
 
@@ -65,24 +75,34 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
         assert adjacency is not None
         scaling, features, unseen = None, torch.empty(adjacency.shape[0], 0), torch.zeros(())
     else:
-        scaling = NodeFeatures.fit(rows, params["scale"], params["metric"], params["n_components"])
-        features, unseen = scaling.apply(rows)
+        scaling = NodeScaling.fit(rows, params["scale"], params["metric"], params["n_components"])
+        features, unseen = scaling.apply_to_all(rows)
     if adjacency is None:
-        progress.note("Finding neighbours")
-        adjacency = _build_graph(features, params["n_neighbors"], seed)
+        progress.note("finding neighbours")
+        neighbors, adjacency = _build_graph(features, params["n_neighbors"], seed)
+    elif params["init"] == "smoothing":
+        adjacency = tempered(adjacency)
     graph = Graph(adjacency, device)
 
     selection = start = None
     if params["init"] == "smoothing":
-        evidence = Evidence(graph, features.to(device))
-        if is_auto:
-            progress.note("Choosing the number of clusters")
-            savings = count_clusters(evidence, generator)
-            selection = {"n_clusters": list(savings), "score": list(savings.values())}
-            count = max(savings, key=savings.__getitem__)
-            params = with_preset(given | {"n_clusters": count}, preset, count, is_built)
-        progress.note("Choosing a start")
-        start = vote(evidence, params["n_clusters"], generator)
+        progress.note("choosing a start")
+        evidence, count = Evidence(graph, features.to(device), generator), params["n_clusters"]
+        if rows is not None and scaling is not None and is_built and graph.n_edges:
+            # Edges made from the features are no second source of evidence, so MDEC's start applies.
+            inputs = Inputs(rows, scaling, device)
+            found = find_start(inputs, neighbors.to(device), count, 1, seed)
+            start, selection = torch.as_tensor(found["labels"], device=device), found["selection"]
+            count = int(start.max()) + 1
+        else:
+            if is_auto:
+                worths = count_clusters(evidence, generator)
+                selection = {"n_clusters": list(worths), "worth": list(worths.values())}
+                count = max(worths, key=worths.__getitem__)
+            if rows is None:
+                evidence = Evidence(graph, spectral_features(graph, count, generator), generator)
+            start = vote(evidence, count, generator)
+        params = with_preset(given | {"n_clusters": count}, preset, count, is_built)
 
     if params["loss"] == "auto":
         params["loss"] = "squared_error" if is_weighted(adjacency) else "cross_entropy"
@@ -135,13 +155,15 @@ def _check_job(rows: Rows | None, adjacency: sparse.csr_array | None, params: di
         raise ValueError(f"X has {n_distinct} distinct rows, fewer than n_clusters={count}")
 
 
-def _build_graph(features: Block, n_neighbors: int, seed: int) -> sparse.csr_array:
+def _build_graph(features: Block, n_neighbors: int, seed: int) -> tuple[Tensor, sparse.csr_array]:
+    """Each row's neighbours, and Eq. 27's graph of them."""
     n = features.shape[0]
     if n < 3:  # Eq. 27 measures from a further neighbour, which these lack
-        return sparse.csr_array((n, n), dtype=np.float32)
+        return torch.empty(n, 0), sparse.csr_array((n, n), dtype=np.float32)
     points = features.numpy() if isinstance(features, Tensor) else features
     count = min(n_neighbors + 1, n - 1)
-    return adaptive_adjacency(*knn_graph(points, count, n_jobs=torch.get_num_threads(), random_state=seed))
+    indices, distances = knn_graph(points, count, n_jobs=torch.get_num_threads(), random_state=seed)
+    return torch.from_numpy(indices[:, :-1]), adaptive_adjacency(indices, distances)
 
 
 def _alternate(
@@ -164,14 +186,13 @@ def _from_random_layers(
 ) -> _Trained:
     """The paper's recipe: labels are k-means on the rows of P, scaled to length 1."""
     n, count = len(graph), params["n_clusters"]
-    if features.shape[1]:
-        gain = _ROW_LENGTH / features.shape[1] ** 0.5
-    else:
-        features, gain = sparse.eye_array(n, dtype=np.float32, format="csr"), _ROW_LENGTH
+    if features.shape[1] == 0:
+        features = spectral_features(graph, count, generator)
+    gain = ROW_LENGTH / (float(row_lengths(features).square().mean()) or 1) ** 0.5
     inputs = SmoothedFeatures(features * gain, graph, params["n_hops"])
     layers = random_layers((features.shape[1], *params["hidden_dims"], params["embedding_dim"]), generator)
     training = _alternate(inputs, [w.to(graph.degrees) for w in layers], graph, params, generator, progress)
-    sample = sample_nodes(n, count, generator)
+    sample = graph.sample_nodes(kmeans_sample_size(count), generator)
     labels = partition(unit_rows(training.indicator), sample, count, _KMEANS_STARTS, generator)
     labels = _with_unplaced_nodes(labels, training.indicator, training.codes)
     weights = reduce(torch.matmul, training.layers) * gain
@@ -190,8 +211,18 @@ def _from_start(
     count, widths = params["n_clusters"], (*params["hidden_dims"], params["embedding_dim"])
     if min(widths) < count:
         raise ValueError(f"init='smoothing' needs layers at least n_clusters={count} wide, got {widths}")
-    params["n_hops"], gain, inputs, weights = imitate(evidence, start, count, params["n_hops"])
-    training = _alternate(inputs, as_layers(weights, widths), evidence.graph, params, generator, progress)
+    # A graph of neighbours follows curved clusters, which a linear encoder would cut straight through.
+    begin = with_memberships if is_built else imitate
+    params["n_hops"], gain, inputs, weights = begin(evidence, start, count, params["n_hops"])
+    graph, layers = evidence.graph, as_layers(weights, widths)
+    if graph.n_edges and len(graph) > params["max_samples"]:
+        # The inputs were smoothed over the whole graph, so a part of it trains the same encoder.
+        nodes, part = graph.sample(params["max_samples"], generator)
+        on_part = _alternate(inputs[nodes], layers, part, params, generator, progress)
+        training, history = Alternation(inputs, layers, graph, on_part.settings, generator), on_part.history
+    else:
+        training = _alternate(inputs, layers, graph, params, generator, progress)
+        history = training.history
     points = unit_rows(training.target)
     labels = lloyd(points, cluster_means(points, start, count)[0]).labels
     labels = _with_unplaced_nodes(labels, training.target, training.codes)
@@ -204,7 +235,7 @@ def _from_start(
         weights = least_squares(inputs[:, :width], training.codes)
     else:
         weights = reduce(torch.matmul, training.layers)
-    return _Trained(training.codes, labels, weights[:-1] * gain, weights[-1], training.history)
+    return _Trained(training.codes, labels, weights[:-1] * gain, weights[-1], history)
 
 
 def _with_unplaced_nodes(labels: Tensor, points: Tensor, codes: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 MAX_NODES = 2**31 - 1
+_CAP_QUANTILE = 0.75
 
 
 def as_adjacency(adjacency: Any, edge_weight: Any = None, n_nodes: int | None = None) -> sparse.csr_array:
@@ -36,7 +37,9 @@ def as_adjacency(adjacency: Any, edge_weight: Any = None, n_nodes: int | None = 
     if weights.size == 0 or weights.min() == weights.max():
         upper = sparse.csr_array((np.ones(len(low), bool), (low, high)), (n, n)).astype(np.float32)
     else:
-        upper = _heaviest_of_repeats(low, high, (weights / weights.max()).astype(np.float32), n)
+        upper = _heaviest_of_repeats(
+            low, high, np.divide(weights, weights.max(), dtype=np.float64).astype(np.float32), n
+        )
     return upper + upper.T
 
 
@@ -49,6 +52,16 @@ def adaptive_adjacency(indices: np.ndarray, distances: np.ndarray) -> sparse.csr
     weights = margins / margins.sum(axis=1, keepdims=True)
     directed = sparse.csr_array((weights.ravel(), indices[:, :k].ravel(), np.arange(n + 1) * k), (n, n))
     return as_adjacency(directed + directed.T)
+
+
+def tempered(adjacency: sparse.csr_array) -> sparse.csr_array:
+    """Cap the weights at a high quantile of the nodes' heaviest edges, so a few cannot make the rest ≈ 0."""
+    if not is_weighted(adjacency):
+        return adjacency
+    heaviest = np.maximum.reduceat(adjacency.data, adjacency.indptr[:-1][np.diff(adjacency.indptr) > 0])
+    cap = np.quantile(heaviest, _CAP_QUANTILE, method="lower")
+    weights = np.minimum(adjacency.data, cap) / cap
+    return sparse.csr_array((weights, adjacency.indices, adjacency.indptr), adjacency.shape)
 
 
 def is_weighted(adjacency: sparse.csr_array) -> bool:
@@ -97,7 +110,7 @@ def _read_matrix(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
-            f"adjacency must be a square matrix or an edge_index of shape (2, edges), got shape {matrix.shape}"
+            f"adjacency must be square, or an edge_index of shape (2, edges); got shape {matrix.shape}"
         )
     if edge_weight is not None:
         raise ValueError("edge_weight goes with an edge_index; a matrix holds its own weights")

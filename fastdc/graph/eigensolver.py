@@ -16,8 +16,8 @@ def leading_eigenvectors(
     """The algebraically largest eigenvalues, descending, and their vectors, from a full-rank `start`.
 
     It stops when no residual exceeds `tol` × the largest of those eigenvalues' sizes, so a start near the
-    answer costs one product. `stiffness` (n, 1) ≥ 0 is what the operator subtracts on its diagonal, if that is
-    uneven: dividing it out keeps a graph's hubs from slowing the search.
+    answer costs one product. `stiffness` (n, 1) ≥ 0 is what the operator subtracts on its diagonal, where
+    that is uneven: dividing it out keeps a graph's hubs from slowing the search.
     """
     count = start.shape[1]
     vectors = torch.linalg.qr(start).Q.contiguous()
@@ -52,7 +52,7 @@ def _descending_eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _column_lengths(block: Tensor) -> Tensor:
-    return block.square().sum(0).sqrt()
+    return (block.T @ block).diagonal().sqrt()  # one pass and no copy; torch reduces narrow columns slowly
 
 
 def _new_directions(block: Tensor, known: Tensor) -> Tensor:

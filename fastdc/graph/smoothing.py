@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -14,6 +15,7 @@ class Graph:
     """An adjacency from `fastdc.graph.adjacency`, on a device."""
 
     def __init__(self, adjacency: sparse.csr_array, device: torch.device | str = "cpu") -> None:
+        self.stored = adjacency
         self.adjacency = SparseMatrix.from_scipy(adjacency, device)
         self.degrees = self.adjacency.row_sums  # (n, 1)
         self.mean_degree = float(self.degrees.mean())
@@ -26,6 +28,27 @@ class Graph:
 
     def __len__(self) -> int:
         return len(self.adjacency)
+
+    def sample_nodes(self, count: int, generator: torch.Generator) -> Tensor:
+        """At most `count` different nodes, in order."""
+        return torch.randperm(len(self), generator=generator)[:count].sort().values
+
+    def sample_edges(
+        self, count: int, generator: torch.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The sources, targets and weights of all the edges, in both directions, or of `count` drawn from them."""
+        stored = self.stored
+        if stored.nnz <= count:
+            places = np.arange(stored.nnz)
+        else:
+            places = np.sort(torch.randint(stored.nnz, (count,), generator=generator).numpy())
+        return stored.indptr.searchsorted(places, "right") - 1, stored.indices[places], stored.data[places]
+
+    def sample(self, count: int, generator: torch.Generator) -> tuple[np.ndarray, "Graph"]:
+        """At most `count` nodes and the graph among them. They are drawn in linked pairs, so it has edges."""
+        sources, targets, _ = self.sample_edges(count // 2, generator)
+        nodes = np.union1d(sources, targets)
+        return nodes, Graph(self.stored[nodes][:, nodes], self.degrees.device)
 
     def smooth(self, signal: Tensor, n_hops: int) -> Tensor:
         for _ in range(n_hops):

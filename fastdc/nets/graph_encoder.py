@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.rows import Block
+from fastdc.data.blocks import Block
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.sparse_matrix import SparseMatrix, sparse_product
 

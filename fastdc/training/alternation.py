@@ -14,6 +14,7 @@ from fastdc.training.runner import DivergenceError, StepRunner
 
 STAGE = "joint clustering"
 _RECORDED = ("step", "reconstruction", "clustering", "lasso", "cut", "changed")
+_GUESS_NOISE = 0.01
 _WILD_LENGTH = 1e3  # R is 1 to rounding for codes of length 5
 
 
@@ -47,7 +48,11 @@ class Alternation:
         self.runner = StepRunner(self.layers, STAGE)
         # Z Zᵀ has eigenvalues near a cluster's size and L near the degree; their ratio makes γ portable.
         self.gamma = settings.cut_weight * len(graph) / (settings.n_clusters * (graph.mean_degree or 1))
-        self.indicator = torch.randn(len(graph), settings.n_clusters, generator=generator).to(graph.degrees)
+        # The first guess at P is Z itself, with noise to give it full rank.
+        noise = torch.randn(len(graph), settings.n_clusters, generator=generator).to(graph.degrees)
+        z = encode(inputs, self.layers).detach()[:, : settings.n_clusters]
+        self.indicator = noise.mul_(_GUESS_NOISE * (float(z.mean()) or 1))
+        self.indicator[:, : z.shape[1]] += z
         self.history: dict[str, list[float]] = {name: [] for name in _RECORDED}
         self.cluster()
 

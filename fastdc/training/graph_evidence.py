@@ -2,63 +2,79 @@
 
 import math
 
+import numpy as np
 import torch
+from scipy.special import entr
 from torch import Tensor
 
 from fastdc.graph.smoothing import Graph
 from fastdc.training.kmeans import cluster_means
 
 _FLAT = 1e-4  # a component with this share of the total spread is rounding
-LABEL_COST = 0.75
+_SAMPLED_NODES = 1 << 16
+_SAMPLED_EDGES = 1 << 20
+_EVENNESS_FLOOR = 0.8
+_CHANCE_GAIN = 0.7  # times the labels' entropy; random graphs with random features gave up to 0.62
 
 
 class Evidence:
-    def __init__(self, graph: Graph, features: Tensor) -> None:
+    """Scores partitions of `graph`; a large one's from a sample of its nodes and edges."""
+
+    def __init__(self, graph: Graph, features: Tensor, generator: torch.Generator) -> None:
         """`features` are centred principal components; there may be none."""
         self.graph, self.features = graph, features
-        spreads = features.square().mean(0).sqrt()
+        self.nodes = graph.sample_nodes(_SAMPLED_NODES, generator)
+        self.sources, self.targets, self.weights = graph.sample_edges(_SAMPLED_EDGES, generator)
+        sampled = features[self.nodes]
+        spreads = sampled.square().mean(0).sqrt()
         self.whitening = torch.where(spreads > _FLAT * spreads.norm(), 1 / spreads, 0)
+        self.whitened = sampled * self.whitening
 
-    def gain(self, labels: Tensor) -> float:
-        """The log-likelihood gained over a single cluster, in nats."""
-        return self._gain_on_features(labels) + self._gain_on_edges(labels)
+    def score(self, labels: Tensor, n_clusters: int) -> float:
+        """For comparing partitions into `n_clusters`.
 
-    def score(self, labels: Tensor) -> float:
-        """For comparing partitions into equally many clusters.
-
-        Even sizes have the most entropy and so the most to gain. As in NMI, its square root is divided out.
+        Even sizes have the most entropy and so the most to gain. As in NMI, its square root is divided out,
+        but only down to a floor, or a few splinters off one giant cluster would win.
         """
-        return self.gain(labels) / math.sqrt(_entropy(torch.bincount(labels)) or 1)
+        floor = _EVENNESS_FLOOR * math.log(max(n_clusters, 2))
+        return sum(self._gains(labels)) / math.sqrt(max(_entropy(labels.bincount().numpy(force=True)), floor))
 
-    def saving(self, labels: Tensor) -> float:
-        """For comparing numbers of clusters: the gain, less the cost of stating the labels and the model."""
-        (n, width), sizes = self.features.shape, torch.bincount(labels)
-        means = (len(sizes) - 1) * width * math.log(n) / 2
-        links = len(sizes) * (len(sizes) - 1) * math.log1p(self.graph.n_edges) / 4
-        return self.gain(labels) - LABEL_COST * n * _entropy(sizes) - means - links
+    def worth(self, labels: Tensor, n_clusters: int) -> float:
+        """For comparing numbers of clusters: the gain, less BIC's charge, over the growth of the labels' size.
 
-    def _gain_on_features(self, labels: Tensor) -> float:
-        """A Gaussian's gain from a mean for each cluster, to first order, so that no column can dominate."""
-        means, sizes = cluster_means(self.features, labels, int(labels.max()) + 1)
-        return float(((means * self.whitening).square().sum(1) * sizes).sum()) / 2
+        It is 0 for a partition that noise could give.
+        """
+        (n, width), entropy = self.features.shape, _entropy(labels.bincount().numpy(force=True))
+        on_features, on_edges = self._gains(labels)
+        on_features -= (n_clusters - 1) * width * math.log(n) / (2 * n)
+        on_edges -= n_clusters * (n_clusters - 1) * math.log1p(self.graph.n_edges) / (4 * n)
+        # Cutting up a continuum explains ever more of the features, so they count for the entropy at most.
+        gain = on_edges + min(max(on_features, 0), entropy)
+        return gain / math.log(n_clusters + 1) if gain > _CHANCE_GAIN * entropy else 0.0
 
-    def _gain_on_edges(self, labels: Tensor) -> float:
-        """A degree-corrected block model's gain: edges × the mutual information of their ends' clusters."""
-        if self.graph.n_edges == 0:
-            return 0.0
-        links = block_sums(self.graph.adjacency @ one_hot(labels, int(labels.max()) + 1), labels)
-        return self.graph.n_edges * (2 * _entropy(links.sum(0)) - _entropy(links))
+    def _gains(self, labels: Tensor) -> tuple[float, float]:
+        """The log-likelihood that the features and the edges gain over a single cluster, in nats a node."""
+        count = int(labels.max()) + 1
+        # A Gaussian's gain from a mean for each cluster, to first order, so that no column can dominate.
+        means, sizes = cluster_means(self.whitened, labels[self.nodes], count)
+        per_node = float((means.square().sum(1) * sizes).sum()) / (2 * len(self.nodes))
+        # A degree-corrected block model's gain: the mutual information of the clusters at an edge's ends.
+        names = labels.numpy(force=True).astype(np.int16)
+        links = cross_table(names[self.sources], names[self.targets], count, self.weights)
+        per_edge = 2 * _entropy(links.sum(0) + links.sum(1)) - _entropy(links + links.T)
+        return per_node, per_edge * self.graph.n_edges / len(labels)
 
 
-def block_sums(columns: Tensor, labels: Tensor) -> Tensor:
-    """With a column for each cluster, the square table of their sums over each cluster's nodes."""
-    means, sizes = cluster_means(columns, labels, columns.shape[1])
-    return means * sizes[:, None]
+def cross_table(
+    rows: np.ndarray, columns: np.ndarray, count: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """How often, or how heavily, each pair of `count` labels occurs."""
+    return np.bincount(rows.astype(np.int64) * count + columns, weights, count * count).reshape(count, count)
 
 
 def one_hot(labels: Tensor, count: int) -> Tensor:
     return torch.zeros(len(labels), count, device=labels.device).scatter_(1, labels[:, None], 1)
 
 
-def _entropy(counts: Tensor) -> float:
-    return float(torch.special.entr(counts.double() / counts.sum()).sum())
+def _entropy(counts: np.ndarray) -> float:
+    return float(entr(counts / (counts.sum() or 1)).sum())

@@ -9,7 +9,7 @@ from torch import Tensor
 from fastdc.data.rows import NUMBERS_PER_CHUNK
 from fastdc.training.graph_evidence import Evidence, one_hot
 
-KEPT_SHARE = 0.97  # of the start's score, or else the features at that depth cannot express it
+_KEPT_SHARE = 0.97  # of the start's score, or else the features at that depth cannot express it
 _RIDGE = 1e-5
 _DEEPER = (2, 4, 8, 16)
 
@@ -22,21 +22,25 @@ class Imitation(NamedTuple):
 
 
 def imitate(evidence: Evidence, start: Tensor, n_clusters: int, n_hops: int | str) -> Imitation:
-    """Fit the start by least squares at the paper's two hops or, if that loses its score, at another depth."""
-    graph, features = evidence.graph, evidence.features
-    targets, wanted = one_hot(start, n_clusters), KEPT_SHARE * evidence.score(start)
-    ladders = [_DEEPER, (0,)] if isinstance(n_hops, str) else [(n_hops,)]
+    """Fit the start by least squares at the paper's two hops, or at the first depth that keeps its score."""
+    targets, wanted = one_hot(start, n_clusters), _KEPT_SHARE * evidence.score(start, n_clusters)
     scores = {}
-    for depth, smoothed in (rung for ladder in ladders for rung in graph.at_depths(features, ladder)):
-        gain, inputs = with_constant(smoothed)
-        weights = least_squares(inputs, targets)
-        scores[depth] = evidence.score((inputs @ weights).argmax(1))
-        if scores[depth] >= wanted:
-            return Imitation(depth, gain, inputs, weights)
-    depth = max(scores, key=scores.__getitem__)
-    gain, inputs = with_constant(graph.smooth(features, depth))
-    weights = torch.cat([targets.new_zeros(inputs.shape[1], n_clusters), torch.eye(n_clusters).to(targets)])
-    return Imitation(depth, gain, torch.cat([inputs, targets], 1), weights)
+    for ladder in [_DEEPER, (0,)] if isinstance(n_hops, str) else [(n_hops,)]:
+        for depth, smoothed in evidence.graph.at_depths(evidence.features, ladder):
+            gain, inputs = with_constant(smoothed)
+            weights = least_squares(inputs, targets)
+            scores[depth] = evidence.score((inputs @ weights).argmax(1), n_clusters)
+            if scores[depth] >= wanted:
+                return Imitation(depth, gain, inputs, weights)
+    return with_memberships(evidence, start, n_clusters, max(scores, key=scores.__getitem__))
+
+
+def with_memberships(evidence: Evidence, start: Tensor, n_clusters: int, n_hops: int | str) -> Imitation:
+    """For a start that no linear map of the features can express: its memberships join the input."""
+    depth = _DEEPER[0] if isinstance(n_hops, str) else n_hops
+    gain, inputs = with_constant(evidence.graph.smooth(evidence.features, depth))
+    weights = torch.cat([inputs.new_zeros(inputs.shape[1], n_clusters), torch.eye(n_clusters).to(inputs)])
+    return Imitation(depth, gain, torch.cat([inputs, one_hot(start, n_clusters)], 1), weights)
 
 
 def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:

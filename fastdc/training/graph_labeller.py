@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fastdc.data.node_features import NodeFeatures
-from fastdc.data.rows import Block, Rows, multiply
-from fastdc.data.blocks import row_lengths
+from fastdc.data.blocks import Block, multiply, row_lengths
+from fastdc.data.node_features import NodeScaling
+from fastdc.data.rows import Rows
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.training.calibration import Confidence
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 class NodeEncoder:
     """The trained layers as one: Z = ReLU(Âʰ X W + b), with rows scaled to length 1."""
 
-    features: NodeFeatures
+    scaling: NodeScaling
     n_hops: int
     weights: Tensor
     bias: Tensor
@@ -44,7 +44,7 @@ class GraphLabeller:
     def judge(self, rows: Rows, graph: Graph | None) -> Verdict:
         """With no graph, each row stands alone."""
         assert self.encoder is not None
-        features, unseen = self.encoder.features.apply(rows)
+        features, unseen = self.encoder.scaling.apply_to_all(rows)
         codes = multiply(features, self.encoder.weights)
         if graph is not None:
             codes = graph.smooth(codes.to(graph.degrees.device), self.encoder.n_hops).cpu()
@@ -62,12 +62,12 @@ class GraphLabeller:
         return Verdict(codes, labels, self.confidence.probabilities(codes, self.centers), strangeness)
 
     def state(self) -> dict[str, Any]:
-        encoder = self.encoder and vars(self.encoder) | {"features": self.encoder.features.state()}
+        encoder = self.encoder and vars(self.encoder) | {"scaling": self.encoder.scaling.state()}
         return {"encoder": encoder, "centers": self.centers, "confidence": asdict(self.confidence)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "GraphLabeller":
         if encoder := state["encoder"]:
             tensors = (torch.as_tensor(encoder[name]) for name in ("weights", "bias", "prototypes"))
-            encoder = NodeEncoder(NodeFeatures.from_state(encoder["features"]), encoder["n_hops"], *tensors)
+            encoder = NodeEncoder(NodeScaling.from_state(encoder["scaling"]), encoder["n_hops"], *tensors)
         return cls(encoder, torch.as_tensor(state["centers"]), Confidence(**state["confidence"]))

@@ -1,68 +1,81 @@
 """EGAE's start: partitions at many smoothing depths, judged without labels, and the vote of the best."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fastdc import _core
 from fastdc.data.projection import principal_axes
+from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
-from fastdc.training.graph_evidence import Evidence, block_sums, one_hot
+from fastdc.ops.nearest import row_argmin
+from fastdc.training.graph_evidence import Evidence, cross_table, one_hot
 from fastdc.training.kmeans import kmeans
 
 DEPTHS = (0, 1, 2, 4, 8, 16)
 MAX_AUTO_CLUSTERS = 100
 _SEARCH_DEPTHS = (0, 4)
 _VOTING_SHARE = 0.9  # of the best partition's score
+_SETTLED = 0.99  # the share of nodes that keep their cluster from one depth to the next
 _SAMPLED_NODES = 8192
-_KMEANS_STARTS = 3
+_SPECTRAL_STARTS = 5
+
+Scored = tuple[float, Tensor]
 
 
 def vote(evidence: Evidence, n_clusters: int, generator: torch.Generator) -> Tensor:
     """Each node's cluster in most of the partitions that score near the best."""
-    partitions = list(_partitions(evidence, n_clusters, DEPTHS, generator))
-    ranked = sorted(zip(map(evidence.score, partitions), partitions, strict=True), key=lambda pair: -pair[0])
-    best_score, best = ranked[0]
-    votes = 1.5 * one_hot(best, n_clusters)  # it breaks ties
-    for score, labels in ranked[1:]:
+    judge = partial(evidence.score, n_clusters=n_clusters)
+    (best_score, best), *others = _ranked_partitions(evidence, judge, n_clusters, DEPTHS, generator)
+    against = one_hot(best, n_clusters).mul_(-1.5)  # votes count down from 0, and the best one breaks ties
+    for score, labels in others:
         if score > _VOTING_SHARE * best_score:
-            names = _core.hungarian(-block_sums(votes, labels).numpy(force=True))
-            votes += one_hot(torch.from_numpy(names).to(labels.device)[labels], n_clusters)
-    winners = votes.argmax(1)
-    return winners if len(winners.unique()) == n_clusters else best
+            leading = row_argmin(against[evidence.nodes])
+            names = _matching(labels[evidence.nodes], leading, n_clusters)
+            against.scatter_(1, names[labels, None], -1, reduce="add")
+    winners = row_argmin(against)
+    return winners if winners.bincount(minlength=n_clusters).all() else best
 
 
 def count_clusters(evidence: Evidence, generator: torch.Generator) -> dict[int, float]:
-    """For each number of clusters tried, the nats a node that its best partition saves. One cluster saves 0."""
-    graph, savings = evidence.graph, {1: 0.0}
-    limit = min(MAX_AUTO_CLUSTERS, len(graph) // 2)
+    """For each number of clusters tried, the worth of its best partition. One cluster is worth 0."""
+    worths, limit = {1: 0.0}, min(MAX_AUTO_CLUSTERS, len(evidence.graph) // 2)
 
     def best_count(*counts: int) -> int:
         for count in counts:
-            if 1 <= count <= limit and count not in savings:
-                partitions = _partitions(evidence, count, _SEARCH_DEPTHS, generator)
-                savings[count] = max(map(evidence.saving, partitions)) / len(graph)
-        return max(savings, key=savings.__getitem__)
+            if 1 <= count <= limit and count not in worths:
+                judge = partial(evidence.worth, n_clusters=count)
+                worths[count] = _ranked_partitions(evidence, judge, count, _SEARCH_DEPTHS, generator)[0][0]
+        return max(worths, key=worths.__getitem__)
 
     count = best = 1
-    while count < limit and count < max(12, 2 * best):
+    while count < min(limit, max(12, 1.5 * best)):
         count = min(limit, math.ceil(1.3 * count))
         best = best_count(count)
     step = max(1, best // 8)
     while step:
         center, best = best, best_count(best - step, best + step)
         step = step // 2 if best == center else step
-    return dict(sorted(savings.items()))
+    return dict(sorted(worths.items()))
+
+
+def spectral_features(graph: Graph, n_clusters: int, generator: torch.Generator) -> Tensor:
+    """Principal components that stand in for the features of a graph that has none."""
+    points = unit_rows(graph.spectral_embedding(min(2 * n_clusters, len(graph)), generator))
+    mean, axes, _ = principal_axes(points, points.shape[1])
+    return (points - mean) @ axes
 
 
 def unit_rows(points: Tensor) -> Tensor:
     return torch.nn.functional.normalize(points, eps=1e-30)
 
 
-def sample_nodes(n_nodes: int, n_clusters: int, generator: torch.Generator) -> Tensor:
-    return torch.randperm(n_nodes, generator=generator)[: max(_SAMPLED_NODES, 100 * n_clusters)]
+def kmeans_sample_size(n_clusters: int) -> int:
+    return max(_SAMPLED_NODES, 100 * n_clusters)
 
 
 def partition(
@@ -73,32 +86,58 @@ def partition(
     return nearest_center(points, kmeans(points[sample], n_clusters, seed, n_starts).centers)[0]
 
 
-def _partitions(
-    evidence: Evidence, n_clusters: int, depths: Sequence[int], generator: torch.Generator
-) -> Iterator[Tensor]:
-    sample = sample_nodes(len(evidence.graph), n_clusters, generator)
-    for view in _views(evidence, sample, n_clusters, depths, generator):
-        yield partition(view, sample, n_clusters, _KMEANS_STARTS, generator)
-
-
-def _views(
+def _ranked_partitions(
     evidence: Evidence,
-    sample: Tensor,
+    judge: Callable[[Tensor], float],
     n_clusters: int,
     depths: Sequence[int],
     generator: torch.Generator,
-) -> Iterator[Tensor]:
-    """Points to run k-means on: the graph's alone, then the features' at each depth."""
-    graph, features, white = evidence.graph, evidence.features, evidence.whitening
+) -> list[Scored]:
+    """k-means on the features at each depth, then on the graph alone. A large graph stops once they settle."""
+    graph, nodes = evidence.graph, evidence.nodes
+    sample = graph.sample_nodes(kmeans_sample_size(n_clusters), generator)
+
+    def scored(points: Tensor, n_starts: int) -> Scored:
+        labels = partition(points, sample, n_clusters, n_starts, generator)
+        return judge(labels), labels
+
+    found: list[Scored] = []
+    before = None
+    depths = () if evidence.features.shape[1] == 0 else depths if graph.n_edges else (0,)
+    for depth, smoothed in graph.at_depths(evidence.features, depths):
+        # Smoothed, whitened features lead with the directions that neighbours share most, not the largest.
+        weightings = [torch.ones_like(evidence.whitening), evidence.whitening][: 1 + (depth > 0)]
+        views = (view for weights in weightings for view in _views(smoothed, weights, sample, n_clusters))
+        level = [scored(view, 1) for view in views]  # one start each: a vote gains from varied errors
+        found += level
+        if depth >= 2 and len(nodes) < len(graph):
+            best = _ranked(level)[0][1][nodes]
+            if before is not None and _agreement(best, before, n_clusters) > _SETTLED:
+                return _ranked(found)
+            before = best
     if graph.n_edges:
-        yield unit_rows(graph.spectral_embedding(n_clusters, generator))
-    if features.shape[1] == 0:
-        return
-    for depth, smoothed in graph.at_depths(features, depths if graph.n_edges else (0,)):
-        # Whitened features lead with the directions that neighbours share most, not the largest.
-        for weights in [torch.ones_like(white), white][: 1 + (depth > 0)]:
-            mean, axes, _ = principal_axes(smoothed[sample] * weights, 2 * n_clusters)
-            scores = torch.addmm(-mean @ axes, smoothed, weights[:, None] * axes)
-            # Distances can find a diffuse cluster at the centre; angles ignore how well linked a node is.
-            yield scores[:, :n_clusters].contiguous()
-            yield unit_rows(scores)
+        found.append(scored(unit_rows(graph.spectral_embedding(n_clusters, generator)), _SPECTRAL_STARTS))
+    return _ranked(found)
+
+
+def _views(features: Tensor, weights: Tensor, sample: Tensor, n_clusters: int) -> Iterator[Tensor]:
+    """Distances can find a diffuse cluster at the centre; angles ignore how well linked a node is."""
+    mean, axes, _ = principal_axes(features[sample] * weights, 2 * n_clusters)
+    scores = torch.addmm(-mean @ axes, features, weights[:, None] * axes)
+    yield scores[:, :n_clusters]
+    yield scores
+    yield scores.div_(torch.linalg.vector_norm(scores, dim=1, keepdim=True).clamp_min_(1e-30))
+
+
+def _ranked(partitions: list[Scored]) -> list[Scored]:
+    return sorted(partitions, key=lambda scored: -scored[0])
+
+
+def _agreement(labels: Tensor, others: Tensor, n_clusters: int) -> float:
+    return float((_matching(labels, others, n_clusters)[labels] == others).float().mean())
+
+
+def _matching(labels: Tensor, others: Tensor, n_clusters: int) -> Tensor:
+    """For each cluster of `labels`, its counterpart in `others`."""
+    shared = cross_table(labels.numpy(force=True), others.numpy(force=True), n_clusters)
+    return torch.from_numpy(_core.hungarian(-shared.astype(np.float64))).to(labels.device)
