@@ -4,8 +4,8 @@ from typing import Any
 
 PAPER: dict[str, Any] = {
     "scale": "auto",
-    "metric": "euclidean",
-    "n_components": 0,
+    "metric": "auto",
+    "n_components": lambda n_clusters, is_built: max(128, 2 * n_clusters),
     "n_neighbors": 10,
     "init": "random",
     "max_samples": lambda n_clusters, is_built: max(2**17, 200 * n_clusters),
@@ -24,8 +24,6 @@ PAPER: dict[str, Any] = {
 }
 
 FAST: dict[str, Any] = PAPER | {
-    "metric": "auto",
-    "n_components": lambda n_clusters, is_built: max(128, 2 * n_clusters),
     "init": "smoothing",
     "n_hops": "auto",
     "hidden_dims": (),

@@ -19,8 +19,8 @@ def leading_eigenvectors(
     answer costs one product. `stiffness` (n, 1) ≥ 0 is what the operator subtracts on its diagonal, where
     that is uneven: dividing it out keeps a graph's hubs from slowing the search.
     """
-    count = start.shape[1]
     vectors = torch.linalg.qr(start).Q.contiguous()
+    count = vectors.shape[1]
     images = apply(vectors)
     values, rotation = _descending_eigh(vectors.T @ images)
     vectors, images = vectors @ rotation, images @ rotation

@@ -36,7 +36,7 @@ class Graph:
     def sample_edges(
         self, count: int, generator: torch.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The sources, targets and weights of all the edges, in both directions, or of `count` drawn from them."""
+        """Sources, targets and weights of all the edges in both directions, or of `count` of them."""
         stored = self.stored
         if stored.nnz <= count:
             places = np.arange(stored.nnz)

@@ -40,7 +40,7 @@ class Evidence:
         return sum(self._gains(labels)) / math.sqrt(max(_entropy(labels.bincount().numpy(force=True)), floor))
 
     def worth(self, labels: Tensor, n_clusters: int) -> float:
-        """For comparing numbers of clusters: the gain, less BIC's charge, over the growth of the labels' size.
+        """For comparing numbers of clusters: the gain, less BIC's charge, over log(n_clusters + 1).
 
         It is 0 for a partition that noise could give.
         """

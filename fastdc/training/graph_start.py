@@ -93,7 +93,7 @@ def _ranked_partitions(
     depths: Sequence[int],
     generator: torch.Generator,
 ) -> list[Scored]:
-    """k-means on the features at each depth, then on the graph alone. A large graph stops once they settle."""
+    """k-means on the features at each depth, then on the graph alone. A large graph may stop early."""
     graph, nodes = evidence.graph, evidence.nodes
     sample = graph.sample_nodes(kmeans_sample_size(n_clusters), generator)
 

@@ -1,0 +1,196 @@
+"""EGAE's tables: `python -m bench.graphs {accuracy,paper,ablations,dense,gae,planted}`."""
+
+import argparse
+import resource
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from bench import datasets
+from bench.datasets import Dataset
+from bench.planted import planted_graph
+from bench.ratios import markdown
+from bench.reference import egae as reference
+from fastdc import EGAE, metrics
+from fastdc.data.blocks import densify
+from fastdc.data.node_features import NodeScaling
+from fastdc.data.rows import as_rows
+from fastdc.training.graph_recipes import ROW_LENGTH
+
+Table = Iterator[list[str]]  # the header, then the rows
+Result = TypeVar("Result")
+
+PUBLISHED = {
+    "cora": "68.6 / 53.6 / 67.2",
+    "citeseer": "67.4 / 40.5 / 62.6",
+    "yale": "45.3 / 52.4",
+    "umist": "47.5 / 69.0",
+}
+ABLATIONS = {"clustering_weight=0": {"clustering_weight": 0}, "cut_weight=0": {"cut_weight": 0}}
+
+
+def accuracy(options: argparse.Namespace) -> Table:
+    """The defaults, from their start to far longer training."""
+    yield ["graph", "ACC of the start", "ACC", "NMI", "precision", "ACC after 200 steps", "hops"]
+    for name in datasets.GRAPH_SETS:
+        data = datasets.load(name, options.data)
+        models = fits(data, options.seeds)
+        starts = scores(data, [model.start_labels_ for model in models])[0]
+        longer = scores(data, [model.labels_ for model in fits(data, options.seeds, max_iter=200, tol=0)])[0]
+        hops = ", ".join(map(str, sorted({model.params_["n_hops"] for model in models})))
+        yield [name, starts, *scores(data, [model.labels_ for model in models]), longer, hops]
+
+
+def paper(options: argparse.Namespace) -> Table:
+    """The paper preset beside the paper's figures."""
+    yield ["set", "ACC", "NMI", "precision", "the paper's"]
+    for name, published in PUBLISHED.items():
+        data = datasets.load(name, options.data)
+        yield [name, *scores(data, [m.labels_ for m in fits(data, options.seeds, preset="paper")]), published]
+
+
+def ablations(options: argparse.Namespace) -> Table:
+    """The paper preset without each of its two clustering terms."""
+    yield ["graph", "setting", "ACC", "NMI", "precision"]
+    for name in ("cora", "citeseer"):
+        data = datasets.load(name, options.data)
+        for setting, params in ABLATIONS.items():
+            models = fits(data, options.seeds, preset="paper", **params)
+            yield [name, f"`{setting}`", *scores(data, [model.labels_ for model in models])]
+
+
+def dense(options: argparse.Namespace) -> Table:
+    """The paper preset against the dense reference, which needs about 16 GB for Pubmed."""
+    yield ["job", "fastdc, s", "dense reference, s", "ratio", "fastdc's ACC", "the reference's ACC"]
+    data = datasets.load("cora", options.data)
+    fits(data, 1, preset="paper", max_iter=10)
+    ours, (model,) = timed(partial(fits, data, 1, preset="paper", max_iter=10 * options.rounds))
+    rate = model.params_["learning_rate"]
+    theirs, labels = timed(lambda: dense_twin(data, model).fit_predict(options.rounds, 10, rate, seed=0))
+    both = [scores(data, [found])[0] for found in (model.labels_, labels)]
+    yield [
+        f"Cora, a fit of {options.rounds} rounds",
+        f"{ours:.2f}",
+        f"{theirs:.1f}",
+        f"{theirs / ours:.0f}",
+        *both,
+    ]
+
+    # Our step carries its share of the whole fit; the reference is spared its eigendecomposition.
+    data = datasets.load("pubmed", options.data)
+    ours, (model,) = timed(partial(fits, data, 1, preset="paper", max_iter=10 * options.rounds))
+    ours /= model.n_iter_
+    twin = dense_twin(data, model)
+    P = torch.linalg.qr(torch.randn(len(data.y), data.n_classes)).Q
+    step = partial(twin.step, torch.optim.Adam(twin.parameters(), rate), P, P.T @ twin().detach())
+    theirs = min(timed(step)[0] for _ in range(2))
+    yield ["Pubmed, a step", f"{ours:.4f}", f"{theirs:.1f}", f"{theirs / ours:.0f}", "", ""]
+
+
+def gae(options: argparse.Namespace) -> Table:
+    """The defaults against PyTorch Geometric's GAE and k-means, both warm."""
+    from bench.reference.gae import fit_predict
+
+    yield ["graph", "fastdc, s", "GAE, s", "ratio", "fastdc's ACC", "GAE's ACC"]
+    for name in ("cora", "pubmed"):
+        data = datasets.load(name, options.data)
+        assert data.adjacency is not None
+        x, edges = (
+            torch.from_numpy(data.X.toarray()).float(),
+            torch.tensor(np.array(data.adjacency.nonzero())),
+        )
+        peer = partial(fit_predict, x, edges.long(), data.n_classes)
+        fits(data, 1)
+        peer(0, n_epochs=2)
+        ours, models = timed(partial(fits, data, options.repeats))
+        runs = [timed(partial(peer, seed)) for seed in range(options.repeats)]
+        ours, theirs = ours / options.repeats, float(np.mean([seconds for seconds, _ in runs]))
+        both = scores(data, [m.labels_ for m in models])[0], scores(data, [labels for _, labels in runs])[0]
+        yield [name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}", *both]
+
+
+def planted(options: argparse.Namespace) -> Table:
+    """The defaults on ten planted communities with 64 features, at full size and at a tenth."""
+    yield ["nodes", "edges", "seconds", "time / a tenth's", "the process's peak GB", "ACC"]
+    tenth = 0.0
+    for n_nodes in (options.nodes // 10, options.nodes):
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # so that the peak is this fit's own
+            n_edges, seconds, peak, score = fresh.submit(fit_planted, n_nodes).result()
+        tenth = tenth or seconds
+        yield [
+            f"{n_nodes:,}",
+            f"{n_edges:,}",
+            f"{seconds:.1f}",
+            f"{seconds / tenth:.1f}",
+            f"{peak:.2f}",
+            score,
+        ]
+
+
+def fit_planted(n_nodes: int) -> tuple[int, float, float, str]:
+    fits(planted_graph([100] * 10), 1)
+    data = planted_graph([n_nodes // 10] * 10)
+    assert data.adjacency is not None
+    seconds, (model,) = timed(partial(fits, data, 1))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts kibibytes
+    return data.adjacency.nnz // 2, seconds, peak, scores(data, [model.labels_])[0]
+
+
+def fits(data: Dataset, n_seeds: int, **params: Any) -> list[EGAE]:
+    make = partial(EGAE, data.n_classes, device="cpu", verbose=False, **params)
+    return [make(random_state=seed).fit(data.X, adjacency=data.adjacency) for seed in range(n_seeds)]
+
+
+def scores(data: Dataset, runs: list[Any]) -> list[str]:
+    """ACC, arithmetic NMI and precision in %: the mean and standard deviation over the runs."""
+    measures = (
+        metrics.clustering_accuracy,
+        partial(metrics.nmi, average_method="arithmetic"),
+        metrics.precision,
+    )
+    values = 100 * np.array([[measure(data.y, labels) for labels in runs] for measure in measures])
+    return [f"{row.mean():.1f}" + (f" ± {row.std():.1f}" if len(runs) > 1 else "") for row in values]
+
+
+def dense_twin(data: Dataset, model: EGAE) -> reference.EGAE:
+    """The reference with the model's settings and scaled features."""
+    assert data.adjacency is not None
+    torch.manual_seed(0)
+    params, rows = model.params_, as_rows(data.X)
+    X = densify(NodeScaling.fit(rows, "auto", params["metric"], params["n_components"]).apply(rows.take()))
+    A = torch.from_numpy(data.adjacency.toarray()).float()
+    X *= ROW_LENGTH / X.square().sum(1).mean().sqrt()
+    settings = (params[name] for name in ("loss", "clustering_weight", "cut_weight", "l1_weight"))
+    return reference.EGAE(X, A, data.n_classes, (*params["hidden_dims"], params["embedding_dim"]), *settings)
+
+
+def timed(job: Callable[[], Result]) -> tuple[float, Result]:
+    began = time.perf_counter()
+    result = job()
+    return time.perf_counter() - began, result
+
+
+def main(arguments: list[str] | None = None) -> None:
+    tables = {table.__name__: table for table in (accuracy, paper, ablations, dense, gae, planted)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--data", type=Path, default=datasets.DEFAULT_FOLDER, help="the folder of .npz files")
+    parser.add_argument("--seeds", type=int, default=10, help="for accuracy, paper and ablations")
+    parser.add_argument("--rounds", type=int, default=50, help="for dense")
+    parser.add_argument("--repeats", type=int, default=2, help="for gae")
+    parser.add_argument("--nodes", type=int, default=1_000_000, help="for planted")
+    options = parser.parse_args(arguments)
+    for name in options.tables:
+        header, *rows = tables[name](options)
+        print(f"{tables[name].__doc__}\n\n{markdown(header, rows)}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
