@@ -35,7 +35,7 @@ PAPER: dict[str, Any] = {
     "pretrain_steps": lambda n_rows, n_clusters: _between(200, 20 * math.sqrt(n_rows), 6000),
     "update_interval": 140,
     "tol": 1e-3,
-    "max_iter": lambda n_rows, n_clusters: _between(140, 8 * math.sqrt(n_rows), 2100),
+    "max_iter": lambda n_rows, n_clusters: _between(600, n_rows / 25, 2800),
     "perturbation": 0.0,
     "smoothing": 0,
     "anchor": 0.0,

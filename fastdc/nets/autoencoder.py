@@ -27,10 +27,10 @@ class Stack(list[Layer]):
 
     @classmethod
     def random(cls, widths: Sequence[int], generator: torch.Generator, device: torch.device) -> "Stack":
-        """Uniform weights within ±1/√inputs, and zero biases."""
+        """Glorot's uniform weights, and zero biases."""
         weights = [torch.empty(outputs, inputs) for inputs, outputs in pairwise(widths)]
         for weight in weights:
-            weight.uniform_(-1, 1, generator=generator).div_(weight.shape[1] ** 0.5)
+            torch.nn.init.xavier_uniform_(weight, generator=generator)
         return cls.from_state([{"weight": weight, "bias": torch.zeros(len(weight))} for weight in weights], device)
 
     @classmethod

@@ -39,7 +39,7 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
     else:  # dividing by the frequencies would inflate rare groups
         codes = average_over_neighbors(codes, objective.neighbors, settings.smoothing)
         # Averaging would erase a cluster not much larger than a neighbourhood, so those keep their start.
-        anchors = (objective.neighbors.shape[1] / torch.bincount(start)).clamp(settings.anchor, 1)
+        anchors = (objective.neighbors.shape[1] / torch.bincount(start)).clamp(settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2, 1)
         objective.freeze(codes.lerp_(network.centers[start], anchors[start, None]), None)
     return labels
 

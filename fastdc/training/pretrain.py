@@ -10,10 +10,10 @@ from fastdc.nets.autoencoder import Stack, squared_error
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job, Schedule, train
 
-_LAYERWISE_SHARE = 0.1
-_MASKED_SHARE = 0.4
+_LAYERWISE_SHARE = 0.04
+_KEPT_SHARE = 0.7
 _LEARNING_RATE = 1e-3
-_DECAY_SHARE = 0.33
+_DECAY_SHARE = 0.5
 _BLOCK = 25
 
 
@@ -23,11 +23,13 @@ def pretrain(job: Job, inputs: Inputs, settings: Settings) -> tuple[Stack, Stack
     generator = torch.Generator().manual_seed(job.seed)
     encoder = Stack.random(widths, generator, job.device)
     decoder = Stack.random(widths[::-1], generator, job.device)
+    # With few rows for each column the network could learn them by heart, so it sees less of each.
+    kept_share = min(max((len(inputs) / inputs.width) ** 0.5 / 10, 0.2), _KEPT_SHARE)
 
     def denoise(below: Stack, trained: Stack) -> Tensor:
         clean = below(inputs.take(job.draw(len(inputs), settings.batch_size))).float()
-        kept = torch.rand(clean.shape, generator=job.generator, device=job.device).ge_(_MASKED_SHARE)
-        activations = trained.forward(kept.mul_(clean).div_(1 - _MASKED_SHARE))
+        kept = torch.rand(clean.shape, generator=job.generator, device=job.device).lt_(kept_share)
+        activations = trained.forward(kept.mul_(clean).div_(kept_share))
         loss, gradient = squared_error(activations[-1], clean)
         trained.backward(activations, gradient)
         return loss
@@ -39,5 +41,6 @@ def pretrain(job: Job, inputs: Inputs, settings: Settings) -> tuple[Stack, Stack
     per_layer = int(_LAYERWISE_SHARE * settings.pretrain_steps / len(encoder))
     for depth, pair in enumerate(zip(encoder, reversed(decoder), strict=True)):
         run(f"pre-training layer {depth + 1}", Stack(encoder[:depth]), Stack(pair), per_layer)
-    run("pre-training", Stack(), Stack([*encoder, *decoder]), settings.pretrain_steps - per_layer * len(encoder))
+    end_to_end = settings.pretrain_steps - per_layer * len(encoder)
+    run("pre-training", Stack(), Stack([*encoder, *decoder]), end_to_end)
     return encoder, decoder

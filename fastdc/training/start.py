@@ -13,11 +13,11 @@ from fastdc.graph.weights import average_over_neighbors, symmetric_graph, wide_g
 from fastdc.ops import nearest_center
 from fastdc.training.choose_k import choose_k
 from fastdc.training.kmeans import kmeans
-from fastdc.training.landscape import Tree
+from fastdc.training.tree import Tree
 
 _FLOORS = (0.0, 0.1, 0.25, 0.5)  # the smallest group that counts as a cluster, as a share of n / K
-_HOPS = 4
-_KMEANS_ROWS = 4000
+_HOPS = 3
+_KMEANS_ROWS = 2500
 
 
 def find_start(inputs: Inputs, neighbors: Tensor, n_clusters: Any, n_starts: int, seed: int) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def find_start(inputs: Inputs, neighbors: Tensor, n_clusters: Any, n_starts: int
     candidates = []
     if n_clusters == "auto":
         graphs = [symmetric_graph(neighbors[:, : max(4, n // 30)].numpy(force=True)), wide]
-        labels, selection = choose_k(points, Tree.grow(points, graphs, 10, seed), noise)
+        labels, selection = choose_k(points, Tree.grow(points, graphs, 10, seed))
         n_clusters = int(labels.max()) + 1
         candidates.append((separation(graphs, labels, noise), labels))
     if n_clusters == 1:
@@ -41,20 +41,23 @@ def find_start(inputs: Inputs, neighbors: Tensor, n_clusters: Any, n_starts: int
         for floor in _FLOORS:
             if (clusters := tree.hierarchy.cut(n_clusters, floor * n / n_clusters)) is not None:
                 candidates.append((separation(tree.graphs, clusters, noise), clusters[tree.labels]))
-    for labels in _kmeans_partitions(points, neighbors, n_clusters, inputs.scaling.cosine, n_starts, seed):
+    n_tries = n_starts * (1 if n_clusters > 200 else 2 + round(10 * unseen))
+    for labels in _kmeans_partitions(points, neighbors, n_clusters, inputs.scaling.cosine, n_tries, seed):
         if len(np.unique(labels)) == n_clusters:
             candidates.append((separation(graphs, labels, noise) * (1 + 0.3 * unseen**2), labels))
     return {"labels": max(candidates, key=lambda candidate: candidate[0])[1], "selection": selection}
 
 
 def _kmeans_partitions(
-    points: Tensor, neighbors: Tensor, n_clusters: int, cosine: bool, n_starts: int, seed: int
+    points: Tensor, neighbors: Tensor, n_clusters: int, cosine: bool, count: int, seed: int
 ) -> Iterator[np.ndarray]:
-    """k-means on the leading components, after neighbours have averaged out each row's own noise."""
-    smooth = average_over_neighbors(points[:, : max(16, 2 * n_clusters)].contiguous(), neighbors, _HOPS)
+    """k-means on the leading components and on all, after neighbours have averaged out each row's own noise."""
+    smooth = average_over_neighbors(points, neighbors, _HOPS)
+    views = [smooth[:, : max(16, 2 * n_clusters)].contiguous(), smooth]
     if cosine:
-        smooth = torch.nn.functional.normalize(smooth)
-    sample = smooth[:: max(1, len(points) // max(_KMEANS_ROWS, 20 * n_clusters))].contiguous()
-    for attempt in range(n_starts):
-        centers = kmeans(sample, n_clusters, seed + attempt, 3 if n_clusters < 50 else 1, max_iter=30).centers
-        yield nearest_center(smooth, centers)[0].numpy(force=True)
+        views = [torch.nn.functional.normalize(view) for view in views]
+    stride = max(1, len(points) // max(_KMEANS_ROWS, 20 * n_clusters))
+    for attempt in range(count):
+        view = views[attempt % 2]
+        centers = kmeans(view[attempt % stride :: stride].contiguous(), n_clusters, seed + attempt, max_iter=20).centers
+        yield nearest_center(view, centers)[0].numpy(force=True)

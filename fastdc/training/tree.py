@@ -24,7 +24,7 @@ class Tree:
     @classmethod
     def grow(cls, points: Tensor, graphs: list[sparse.csr_array], n_clusters: int, seed: int) -> "Tree":
         """Over Leiden communities several times finer than `n_clusters`."""
-        resolution = max(10.0, n_clusters) * RES
+        resolution = max(10.0, n_clusters)
         labels = communities(graphs[0], resolution, seed)
         while labels.max() + 1 < min(2 * n_clusters, len(points)) and resolution < 4 * len(points):
             resolution *= 3
@@ -33,4 +33,3 @@ class Tree:
         centroids, sizes = cluster_means(points, torch.as_tensor(labels, device=points.device), labels.max() + 1)
         near, wide = (coarsen(graph, labels) for graph in graphs)
         return cls(labels, [near, wide], Hierarchy.build(near, wide, centroids, sizes.numpy(force=True)))
-RES=1
