@@ -71,7 +71,8 @@ def dense(options: argparse.Namespace) -> Table:
     yield ["job", "fastdc, s", "dense reference, s", "ratio", "fastdc's ACC", "the reference's ACC"]
     data = datasets.load("cora", options.data)
     fits(data, 1, preset="paper", max_iter=10)
-    ours, (model,) = timed(partial(fits, data, 1, preset="paper", max_iter=10 * options.rounds))
+    ours, models = timed(partial(fits, data, 1, preset="paper", max_iter=10 * options.rounds))
+    model = models[0]
     rate = model.params_["learning_rate"]
     theirs, labels = timed(lambda: dense_twin(data, model).fit_predict(options.rounds, 10, rate, seed=0))
     both = [scores(data, [found])[0] for found in (model.labels_, labels)]
@@ -85,7 +86,8 @@ def dense(options: argparse.Namespace) -> Table:
 
     # Our step carries its share of the whole fit; the reference is spared its eigendecomposition.
     data = datasets.load("pubmed", options.data)
-    ours, (model,) = timed(partial(fits, data, 1, preset="paper", max_iter=10 * options.rounds))
+    ours, models = timed(partial(fits, data, 1, preset="paper", max_iter=10 * options.rounds))
+    model = models[0]
     ours /= model.n_iter_
     twin = dense_twin(data, model)
     P = torch.linalg.qr(torch.randn(len(data.y), data.n_classes)).Q
@@ -138,9 +140,9 @@ def fit_planted(n_nodes: int) -> tuple[int, float, float, str]:
     fits(planted_graph([100] * 10), 1)
     data = planted_graph([n_nodes // 10] * 10)
     assert data.adjacency is not None
-    seconds, (model,) = timed(partial(fits, data, 1))
+    seconds, models = timed(partial(fits, data, 1))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts kibibytes
-    return data.adjacency.nnz // 2, seconds, peak, scores(data, [model.labels_])[0]
+    return data.adjacency.nnz // 2, seconds, peak, scores(data, [models[0].labels_])[0]
 
 
 def fits(data: Dataset, n_seeds: int, **params: Any) -> list[EGAE]:

@@ -147,7 +147,7 @@ def _start_by_vote(
     evidence: Evidence, n_clusters: Any, generator: torch.Generator
 ) -> tuple[Evidence, Tensor, dict[str, list[Any]] | None]:
     """The evidence, with stand-in features if it had none; the start; and how "auto" was decided."""
-    selection = None
+    selection: dict[str, list[Any]] | None = None
     if n_clusters == "auto":
         worths = count_clusters(evidence, generator)
         selection = {"n_clusters": list(worths), "worth": list(worths.values())}

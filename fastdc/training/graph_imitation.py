@@ -45,8 +45,9 @@ def with_memberships(evidence: Evidence, start: Tensor, n_clusters: int, n_hops:
 
 def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:
     size = max(256, NUMBERS_PER_CHUNK // inputs.shape[1])
-    blocks = zip(inputs.split(size), targets.split(size), strict=True)
-    products = sum(x.T.double() @ torch.cat([x, y], 1).double() for x, y in blocks)
+    products = inputs.new_zeros(inputs.shape[1], inputs.shape[1] + targets.shape[1], dtype=torch.float64)
+    for x, y in zip(inputs.split(size), targets.split(size), strict=True):
+        products.addmm_(x.T.double(), torch.cat([x, y], 1).double())
     gram, right = products.split([inputs.shape[1], targets.shape[1]], 1)
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean())
     return torch.linalg.solve(gram, right).float()

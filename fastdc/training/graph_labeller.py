@@ -59,7 +59,9 @@ class GraphLabeller:
             along = multiply(features, means.T).gather(1, labels[:, None])[:, 0]
             squares = row_lengths(features).square() - 2 * along + means.square().sum(1)[labels]
             strangeness += squares / means.shape[1]
-        return Verdict(codes, labels, self.confidence.probabilities(codes, self.centers), strangeness)
+        # Codes can lie so near their centres that float32 would round the distances away.
+        probabilities = self.confidence.probabilities(codes.double(), self.centers.double()).float()
+        return Verdict(codes, labels, probabilities, strangeness)
 
     def state(self) -> dict[str, Any]:
         encoder = self.encoder and vars(self.encoder) | {"scaling": self.encoder.scaling.state()}
