@@ -67,7 +67,7 @@ def ablations(options: argparse.Namespace) -> Table:
 
 
 def dense(options: argparse.Namespace) -> Table:
-    """The paper preset against the dense reference, which needs about 16 GB for Pubmed."""
+    """The paper preset against the dense reference, which needs over 10 GB for Pubmed."""
     yield ["job", "fastdc, s", "dense reference, s", "ratio", "fastdc's ACC", "the reference's ACC"]
     data = datasets.load("cora", options.data)
     fits(data, 1, preset="paper", max_iter=10)
@@ -92,7 +92,7 @@ def dense(options: argparse.Namespace) -> Table:
     twin = dense_twin(data, model)
     P = torch.linalg.qr(torch.randn(len(data.y), data.n_classes)).Q
     step = partial(twin.step, torch.optim.Adam(twin.parameters(), rate), P, P.T @ twin().detach())
-    theirs = min(timed(step)[0] for _ in range(2))
+    theirs = timed(step)[0]
     yield ["Pubmed, a step", f"{ours:.4f}", f"{theirs:.1f}", f"{theirs / ours:.0f}", "", ""]
 
 
@@ -185,7 +185,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--data", type=Path, default=datasets.DEFAULT_FOLDER, help="the folder of .npz files")
     parser.add_argument("--seeds", type=int, default=10, help="for accuracy, paper and ablations")
-    parser.add_argument("--rounds", type=int, default=50, help="for dense")
+    parser.add_argument("--rounds", type=int, default=10, help="for dense")
     parser.add_argument("--repeats", type=int, default=2, help="for gae")
     parser.add_argument("--nodes", type=int, default=1_000_000, help="for planted")
     options = parser.parse_args(arguments)

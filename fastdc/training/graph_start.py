@@ -95,6 +95,7 @@ def _ranked_partitions(
 ) -> list[Scored]:
     """k-means on the features at each depth, then on the graph alone. A large graph may stop early."""
     graph, nodes = evidence.graph, evidence.nodes
+    is_large = len(nodes) < len(graph)
     sample = graph.sample_nodes(kmeans_sample_size(n_clusters), generator)
 
     def scored(points: Tensor, n_starts: int) -> Scored:
@@ -107,10 +108,14 @@ def _ranked_partitions(
     for depth, smoothed in graph.at_depths(evidence.features, depths):
         # Smoothed, whitened features lead with the directions that neighbours share most, not the largest.
         weightings = [torch.ones_like(evidence.whitening), evidence.whitening][: 1 + (depth > 0)]
-        views = (view for weights in weightings for view in _views(smoothed, weights, sample, n_clusters))
-        level = [scored(view, 1) for view in views]  # one start each: a vote gains from varied errors
+        level: list[Scored] = []
+        for view in (v for weights in weightings for v in _views(smoothed, weights, sample, n_clusters)):
+            # A vote gains from varied errors, so a promising view gets a second run, not the better of two.
+            level.append(scored(view, 1))
+            if not is_large and level[-1][0] > _VOTING_SHARE * _ranked(found + level)[0][0]:
+                level.append(scored(view, 1))
         found += level
-        if depth >= 2 and len(nodes) < len(graph):
+        if is_large and depth >= 2:
             best = _ranked(level)[0][1][nodes]
             if before is not None and _agreement(best, before, n_clusters) > _SETTLED:
                 return _ranked(found)
