@@ -130,7 +130,7 @@ class EGAE(Clusterer):
         return self
 
     def fit_transform(
-        self, X: Any = None, y: Any = None, *, adjacency: Any = None, edge_weight: Any = None
+        self, X: Any, y: Any = None, *, adjacency: Any = None, edge_weight: Any = None
     ) -> np.ndarray:
         """Fit, and return the nodes' codes."""
         self.fit(X, adjacency=adjacency, edge_weight=edge_weight)
