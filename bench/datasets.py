@@ -32,7 +32,9 @@ def load(name: str, folder: Path = DEFAULT_FOLDER) -> Dataset:
         if "X" in file:
             X = file["X"]
         else:
-            X = sparse.csr_array((file["X_data"], file["X_indices"], file["X_indptr"]), tuple(file["X_shape"]))
+            X = sparse.csr_array(
+                (file["X_data"], file["X_indices"], file["X_indptr"]), tuple(file["X_shape"])
+            )
         if "edges" not in file:
             return Dataset(X, y)
         edges = file["edges"]

@@ -15,11 +15,11 @@ from bench import datasets
 from bench.paper_figures import SWEEPS, draw_convergence, draw_sensitivity
 from bench.reference import mdec as reference
 from bench.results import Results, markdown
-from fastdc.estimators.presets import PAPER
+from fastdc.estimators.presets import PAPER, Shape
 from fastdc.metrics import clustering_accuracy, nmi
 
 SGD: dict[str, Any] = {"optimizer": "sgd", "learning_rate": 0.1, "momentum": 0.99}
-SETTINGS = {"usps": SGD | {"update_interval": 30}, "rcv1_10k": SGD | {"update_interval": 3, "max_iter": 300}, "mnist": {}}
+SETTINGS = {"usps": SGD | {"update_interval": 30}, "rcv1_10k": SGD | {"update_interval": 3}, "mnist": {}}
 METHODS: dict[str, dict[str, Any]] = {
     "k-means": {},
     "AE + k-means": {"max_iter": 0},
@@ -63,12 +63,15 @@ class Trial:
             labels = self.pretrained.recluster(
                 self.data.X,
                 callback=lambda step, labels: curve.append({"step": step, **self._scores(labels)}),
-                **{"max_iter": SETTINGS[self.name].get("max_iter")} | changes,
+                **{"max_iter": None} | changes,
             ).labels_
         self.results.add(**key, **self._scores(labels), curve=curve)
 
     def _reference(self) -> np.ndarray:
-        steps = [PAPER[name](len(self.data.y), self.data.n_classes) for name in ("pretrain_steps", "max_iter")]
+        steps = [
+            PAPER[name](Shape(*self.data.X.shape, self.data.n_classes))
+            for name in ("pretrain_steps", "max_iter")
+        ]
         sgd = partial(torch.optim.SGD, lr=SGD["learning_rate"], momentum=SGD["momentum"])
         X, interval = torch.from_numpy(self.data.X), SETTINGS[self.name]["update_interval"]
         return reference.fit(X, self.data.n_classes, steps[0], steps[1], self.seed, sgd, interval).numpy()

@@ -17,9 +17,6 @@ PAPER_WIDTHS = (500, 500, 2000, 10)
 def mlp(widths: Sequence[int]) -> nn.Sequential:
     """Linear layers with a ReLU after each but the last."""
     layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())]
-    for linear in layers[::2]:
-        nn.init.xavier_uniform_(linear.get_parameter("weight"))
-        nn.init.zeros_(linear.get_parameter("bias"))
     return nn.Sequential(*layers[:-1])
 
 
@@ -124,9 +121,9 @@ def train(
 
 
 def pretrain(model: MDEC, X: Tensor, steps: int, seed: int = 0) -> None:
-    """Denoising with Adam: 4% of the steps layer by layer, then the rest end to end."""
+    """Denoising with Adam: a tenth of the steps layer by layer, then the rest end to end."""
     encoder, decoder, depth = list(model.encoder), list(model.decoder), len(model.linear_layers()) // 2
-    per_layer = steps // (25 * depth)
+    per_layer = steps // (10 * depth)
     kept_share = min(max((X.shape[0] / X.shape[1]) ** 0.5 / 10, 0.2), 0.7)
     stages = []
     for i in range(depth):
@@ -137,7 +134,7 @@ def pretrain(model: MDEC, X: Tensor, steps: int, seed: int = 0) -> None:
     for stage, (below, trained, count) in enumerate(stages):
         optimizer = torch.optim.Adam(trained.parameters())
         for done, batch in enumerate(shuffled_batches(len(X), count, seed=seed + stage)):
-            optimizer.param_groups[0]["lr"] = 1e-3 * min(1, 2 * (1 - done / count))
+            optimizer.param_groups[0]["lr"] = 1e-3 * min(1, 3 * (1 - done / count))
             with torch.no_grad():
                 clean = below(X[batch])
             optimizer.zero_grad()

@@ -83,7 +83,9 @@ def _places(wanted: list[str], rows: Rows, genes: np.ndarray | None) -> np.ndarr
     used = np.arange(len(wanted)) if genes is None else genes
     absent = [wanted[column] for column in used[order[used] < 0]]
     if len(absent) > (0 if genes is None else MAX_MISSING_GENES * len(genes)):
-        raise ValueError(f"X lacks {len(absent)} of the columns that the model was fitted on: {_listed(absent)}")
+        raise ValueError(
+            f"X lacks {len(absent)} of the columns that the model was fitted on: {_listed(absent)}"
+        )
     if absent := [wanted[column] for column in np.flatnonzero(order < 0)]:
         warnings.warn(f"{len(absent)} genes are missing and count as zero: {_listed(absent)}", stacklevel=2)
     return order

@@ -1,7 +1,7 @@
 """From rows as given to the network's input: units, row lengths, and principal components."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -40,9 +40,11 @@ class Scaling:
     unseen_share: float = 0.0  # of that variance, outside the axes
 
     @classmethod
-    def fit(cls, rows: Rows, scale: str, metric: str, n_components: int) -> "Scaling":
+    def fit(cls, rows: Rows, scale: str, metric: str, n_components: int) -> Self:
         """Learn from an even sample of `rows`. `n_components=0` keeps the columns, and does not centre them."""
-        rows = rows.spread(max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row)))
+        rows = rows.spread(
+            max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row))
+        )
         few = rows.spread(_ROWS_FOR_UNITS).take()
         if scale == "auto" and rows.n_columns >= _WIDE and are_tallies(few[:: max(1, few.shape[0] // 256)]):
             scale = "tfidf"
@@ -101,7 +103,7 @@ class Scaling:
         return asdict(self)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Scaling":
+    def from_state(cls, state: dict[str, Any]) -> Self:
         fields = {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in state.items()}
         if counts := state["counts"]:
             fields["counts"] = Counts(counts["depth"], torch.as_tensor(counts["genes"]))

@@ -138,7 +138,9 @@ class MDEC(Clusterer):
         It reuses this fit's scaling, graph and pre-training, as far as the new parameters allow.
         """
         check_is_fitted(self)
-        model = clone(self).set_params(**params, n_clusters=self.n_clusters if n_clusters is None else n_clusters)
+        model = clone(self).set_params(
+            **params, n_clusters=self.n_clusters if n_clusters is None else n_clusters
+        )
         return model._fit(X, None, None, callback, self._groundwork)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -162,15 +164,21 @@ class MDEC(Clusterer):
         found = self._apply(Labeller.assess, X)
         return Description(found.labels, found.confidence, as_quantile(found.strangeness, self._strangeness))
 
-    def _fit(self, X: Any, neighbors: Any, checkpoint: Any, callback: Callback | None, earlier: Groundwork) -> Self:
+    def _fit(
+        self, X: Any, neighbors: Any, checkpoint: Any, callback: Callback | None, earlier: Groundwork
+    ) -> Self:
         with self._fitting():
-            fit = fit_mdec(self._learn_columns(X), self.get_params(), neighbors, checkpoint, callback, earlier)
+            fit = fit_mdec(
+                self._learn_columns(X), self.get_params(), neighbors, checkpoint, callback, earlier
+            )
             self.labels_, self.confidence_, strangeness, self.embedding_ = fit.assessment
             self._labeller, self._groundwork = fit.labeller, fit.groundwork
             self._strangeness = quantile_table(strangeness)
             self.cluster_centers_ = fit.labeller.centers.numpy().copy()
             self.outlier_scores_ = as_quantile(strangeness, self._strangeness)
-            self.typical_rows_ = typical_rows(self.labels_, self.outlier_scores_ - self.confidence_, self.n_clusters_)
+            self.typical_rows_ = typical_rows(
+                self.labels_, self.outlier_scores_ - self.confidence_, self.n_clusters_
+            )
             self.start_labels_, self.selection_ = fit.start_labels, fit.selection
             self.history_, self.params_ = fit.history, fit.params
             self.n_iter_ = int(max(fit.history["step"], default=0))

@@ -15,7 +15,7 @@ from fastdc.data.rows import Rows
 from fastdc.data.scaling import Scaling
 from fastdc.estimators.limits import check_memory, check_shape
 from fastdc.estimators.parameters import draw_seed, with_preset
-from fastdc.estimators.presets import PRESETS
+from fastdc.estimators.presets import PRESETS, Shape
 from fastdc.graph.given import read_neighbors
 from fastdc.graph.knn import knn_graph
 from fastdc.nets.autoencoder import Network
@@ -43,7 +43,14 @@ _REUSABLE = {
     "seed": ("random_state",),
     "scaling": _SCALING_NEEDS,
     "graph": (*_SCALING_NEEDS, "n_neighbors"),
-    "pre-training": (*_SCALING_NEEDS, "layerwise", "hidden_dims", "embedding_dim", "batch_size", "pretrain_steps"),
+    "pre-training": (
+        *_SCALING_NEEDS,
+        "layerwise",
+        "hidden_dims",
+        "embedding_dim",
+        "batch_size",
+        "pretrain_steps",
+    ),
 }
 
 
@@ -100,7 +107,9 @@ def fit_mdec(
     selection = None
     if values["init"] == "graph" or n_clusters == "auto":
         job.progress.note("partitioning the graph")
-        found = once("partition", lambda: find_start(inputs, neighbors, n_clusters, values["n_starts"], job.seed))
+        found = once(
+            "partition", lambda: find_start(inputs, neighbors, n_clusters, values["n_starts"], job.seed)
+        )
         start, selection = torch.as_tensor(found["labels"], device=job.device), found["selection"]
         n_clusters = int(start.max()) + 1
         values |= _resolve(params, rows, n_clusters, graph) | {"max_samples": values["max_samples"]}
@@ -126,12 +135,16 @@ def fit_mdec(
 
     history = cluster(objective, start, callback and (lambda step, labels: callback(step, by_row(labels))))
     job.progress.note(f"labelling {len(rows):,} rows")
-    state = once("model", lambda: make_labeller(objective.network, inputs, neighbors, start, job.seed).state())
+    state = once(
+        "model", lambda: make_labeller(objective.network, inputs, neighbors, start, job.seed).state()
+    )
     labeller = Labeller.from_state(state)
     assessment = labeller.to(job.device).assess(rows, keep_codes=True, ranks=job.ranks)
 
     stages = job.checkpoint.stages
-    kept = {name: stages[name] for name in stages if _needs(name) and (settings.layerwise or "pre-" not in name)}
+    kept = {
+        name: stages[name] for name in stages if _needs(name) and (settings.layerwise or "pre-" not in name)
+    }
     resolved = {
         "n_clusters": len(labeller.centers),
         "scale": scaling.kind,
@@ -142,7 +155,15 @@ def fit_mdec(
         "random_state": job.seed,
     }
     final = {name: value for name, value in (values | resolved).items() if name != "rows"}
-    return Fit(labeller, assessment, by_row(start.numpy(force=True)), selection, history, final, Groundwork(values, kept))
+    return Fit(
+        labeller,
+        assessment,
+        by_row(start.numpy(force=True)),
+        selection,
+        history,
+        final,
+        Groundwork(values, kept),
+    )
 
 
 def _needs(stage: str) -> tuple[str, ...]:
@@ -151,14 +172,19 @@ def _needs(stage: str) -> tuple[str, ...]:
 
 def _resolve(params: dict[str, Any], rows: Rows, n_clusters: int, graph: Any) -> dict[str, Any]:
     preset = PRESETS[params["preset"]]
-    values = with_preset(params, preset, len(rows), n_clusters)
+    values = with_preset(params, preset, Shape(len(rows), rows.n_columns, n_clusters))
     if graph is not None:  # it links rows that a sample would leave out
         values["max_samples"] = len(rows)
     elif params["max_samples"] is None and not values["n_components"]:
         values["max_samples"] = min(values["max_samples"], MAX_RESIDENT_NUMBERS // rows.numbers_per_row)
     n_samples = min(len(rows), max(values["max_samples"], n_clusters))
-    values = with_preset(params, preset, n_samples, n_clusters) | {"max_samples": n_samples}
-    return values | {"hidden_dims": tuple(values["hidden_dims"]), "n_neighbors": min(values["n_neighbors"], n_samples - 1)}
+    values = with_preset(params, preset, Shape(n_samples, rows.n_columns, n_clusters)) | {
+        "max_samples": n_samples
+    }
+    return values | {
+        "hidden_dims": tuple(values["hidden_dims"]),
+        "n_neighbors": min(values["n_neighbors"], n_samples - 1),
+    }
 
 
 def _bytes_needed(rows: Rows, values: dict[str, Any]) -> int:
@@ -188,7 +214,9 @@ def _begin(
     checkpoint = Checkpoint(checkpoint_path, identity | {"neighbors": given, "processes": ranks.size}, ranks)
     checkpoint.stages |= earlier.valid_for(values)
     seed = checkpoint.once("seed", lambda: draw_seed(values["random_state"]))
-    bfloat16 = values["precision"] == "bfloat16" or (values["precision"] == "auto" and has_fast_bfloat16(device))
+    bfloat16 = values["precision"] == "bfloat16" or (
+        values["precision"] == "auto" and has_fast_bfloat16(device)
+    )
     progress = Progress(values["verbose"] if ranks.is_first else False)
     return Job(seed, device, bfloat16, ranks, checkpoint, progress, torch.Generator(device))
 
@@ -214,5 +242,7 @@ def _directions(codes: Tensor) -> Tensor:
 
 
 def _kmeans_start(job: Job, points: Tensor, n_clusters: int, n_starts: int) -> Tensor:
-    labels = job.checkpoint.once("k-means", lambda: kmeans(points, n_clusters, job.seed, n_starts).labels.cpu())
+    labels = job.checkpoint.once(
+        "k-means", lambda: kmeans(points, n_clusters, job.seed, n_starts).labels.cpu()
+    )
     return torch.as_tensor(labels, device=job.device)

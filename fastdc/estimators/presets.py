@@ -1,15 +1,27 @@
-"""MDEC's presets. An entry that is a function depends on the number of training rows and of clusters."""
+"""MDEC's presets. An entry that is a function depends on the `Shape` of the training data."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Shape(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_clusters: int
 
 
 def _between(low: int, value: float, high: int) -> int:
     return int(min(max(value, low), high))
 
 
-def _steps(n_rows: int, n_clusters: int) -> int:
-    return _between(60, 1.2 * math.sqrt(n_rows * max(1.0, n_clusters / 30)), 2000)
+def _autoencoder_steps(shape: Shape) -> int:
+    """Fewer where rows are few for their width, since the network then starts to learn them by heart."""
+    return _between(200, min(20 * math.sqrt(shape.n_rows), 160 * shape.n_rows / shape.n_columns), 6000)
+
+
+def _round(shape: Shape) -> int:
+    """The steps between two refreshes of the fast preset."""
+    return _between(6, 0.35 * math.sqrt(shape.n_rows * max(1.0, shape.n_clusters / 100)), 500)
 
 
 PAPER: dict[str, Any] = {
@@ -32,10 +44,10 @@ PAPER: dict[str, Any] = {
     "learning_rate": 1e-3,
     "momentum": 0.9,
     "decay_share": 0.0,
-    "pretrain_steps": lambda n_rows, n_clusters: _between(200, 20 * math.sqrt(n_rows), 6000),
+    "pretrain_steps": _autoencoder_steps,
     "update_interval": 140,
     "tol": 1e-3,
-    "max_iter": lambda n_rows, n_clusters: _between(600, n_rows / 25, 2800),
+    "max_iter": lambda shape: _between(600, shape.n_rows / 20, 3500),
     "perturbation": 0.0,
     "smoothing": 0,
     "anchor": 0.0,
@@ -44,25 +56,24 @@ PAPER: dict[str, Any] = {
 FAST: dict[str, Any] = PAPER | {
     "metric": "auto",
     "n_components": 64,
-    "max_samples": lambda n_rows, n_clusters: max(100_000, 200 * n_clusters),
+    "max_samples": lambda shape: max(100_000, 200 * shape.n_clusters),
     "n_neighbors": 10,
     "init": "graph",
-    "n_starts": 1,
+    "n_starts": lambda shape: _between(1, 20_000 / shape.n_rows, 3),
     "layerwise": False,
     "hidden_dims": (512,),
-    "embedding_dim": lambda n_rows, n_clusters: _between(10, n_clusters + 6, 64),
+    "embedding_dim": lambda shape: _between(10, shape.n_clusters + 6, 64),
     "alpha": 10.0,
     "clustering_weight": 1.0,
-    "batch_size": lambda n_rows, n_clusters: 256 if n_rows < 5000 else 512,
+    "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
     "learning_rate": 5e-3,
     "decay_share": 1.0,
-    "pretrain_steps": lambda n_rows, n_clusters: _steps(n_rows, n_clusters) // 2,
-    "update_interval": lambda n_rows, n_clusters: _steps(n_rows, n_clusters) // 4,
+    "pretrain_steps": lambda shape: 2 * _round(shape),
+    "update_interval": _round,
     "tol": 0.0,
-    "max_iter": lambda n_rows, n_clusters: _steps(n_rows, n_clusters) // 4 * 4,
+    "max_iter": lambda shape: 3 * _round(shape),
     "perturbation": 0.25,
-    "smoothing": 0,
-    "anchor": 0.3,
+    "anchor": 0.4,
 }
 
 THOROUGH: dict[str, Any] = FAST | {}

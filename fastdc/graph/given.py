@@ -17,7 +17,9 @@ def read_neighbors(graph: Any, n_rows: int, count: int) -> np.ndarray:
         graph = graph[0]
     if sparse.issparse(graph):
         if graph.shape != (n_rows, n_rows):
-            raise ValueError(f"neighbors must be {n_rows} × {n_rows}, as X has {n_rows} rows; got {graph.shape}")
+            raise ValueError(
+                f"neighbors must be {n_rows} × {n_rows}, as X has {n_rows} rows; got {graph.shape}"
+            )
         entries = sparse.coo_array(graph)
         order = np.lexsort((entries.data, entries.row))
         sources, targets = entries.row[order], entries.col[order]

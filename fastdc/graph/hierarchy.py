@@ -26,10 +26,14 @@ class Hierarchy:
     extents: np.ndarray  # (2m − 1, 2) where each node starts and stops in `leaves`
 
     @classmethod
-    def build(cls, near: sparse.csr_array, wide: sparse.csr_array, centroids: Tensor, sizes: np.ndarray) -> "Hierarchy":
+    def build(
+        cls, near: sparse.csr_array, wide: sparse.csr_array, centroids: Tensor, sizes: np.ndarray
+    ) -> "Hierarchy":
         """Where the `near` links are silent the `wide` ones decide, and after those the centroids' distances."""
         volumes = near.sum(axis=1) / near.sum()
-        links = (near / near.sum() + wide * (_WIDE_SHARE / max(wide.sum(), 1e-9))).astype(np.float32).toarray()
+        links = (
+            (near / near.sum() + wide * (_WIDE_SHARE / max(wide.sum(), 1e-9))).astype(np.float32).toarray()
+        )
         squares = torch.cdist(centroids, centroids).square_().numpy(force=True)
         links += _GEOMETRY_SHARE * np.outer(volumes, volumes) / (1e-3 + squares / (squares.mean() or 1))
         children = _average_linkage(links, volumes)
@@ -42,7 +46,9 @@ class Hierarchy:
         starts = np.zeros(2 * m - 1, np.int64)
         for node, (left, right) in reversed(list(enumerate(children, m))):
             starts[left], starts[right] = starts[node], starts[node] + totals[left, 1]
-        return cls(links, children, totals[:, 0], starts[:m].argsort(), np.stack([starts, starts + totals[:, 1]], 1))
+        return cls(
+            links, children, totals[:, 0], starts[:m].argsort(), np.stack([starts, starts + totals[:, 1]], 1)
+        )
 
     def under(self, node: int) -> np.ndarray:
         return self.leaves[slice(*self.extents[node])]
@@ -87,7 +93,9 @@ def _average_linkage(links: np.ndarray, volumes: np.ndarray) -> np.ndarray:
         b = chain[-2]
         merges.append((nodes[a], nodes[b]))
         strengths.append(min(affinity[a, b], strengths[nodes[a]], strengths[nodes[b]]))  # despite rounding
-        affinity[a] = affinity[:, a] = (volumes[a] * affinity[a] + volumes[b] * affinity[b]) / (volumes[a] + volumes[b])
+        affinity[a] = affinity[:, a] = (volumes[a] * affinity[a] + volumes[b] * affinity[b]) / (
+            volumes[a] + volumes[b]
+        )
         affinity[b] = affinity[:, b] = -np.inf
         volumes[a] += volumes[b]
         nodes[a] = len(strengths) - 1

@@ -5,6 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+_ONE_WAY_SHARE = 0.25
 _WIDE_SOURCES = 4096
 _MAX_LANDMARKS = 400
 _WIDE_LINKS = 4
@@ -17,10 +18,16 @@ def rank_weights(count: int) -> np.ndarray:
 
 
 def symmetric_graph(neighbors: np.ndarray) -> sparse.csr_array:
+    """Rows that list each other are linked most strongly, so that hubs do not bridge clusters."""
     n, k = neighbors.shape
-    entries = np.tile(rank_weights(k), n), neighbors.ravel().astype(np.int32), np.arange(n + 1, dtype=np.int32) * k
+    entries = (
+        np.tile(rank_weights(k), n),
+        neighbors.ravel().astype(np.int32),
+        np.arange(n + 1, dtype=np.int32) * k,
+    )
     one_way = sparse.csr_array(entries, (n, n))
-    return one_way + one_way.T
+    other_way = one_way.T.tocsr()
+    return _ONE_WAY_SHARE * (one_way + other_way) + one_way.multiply(other_way).sqrt()
 
 
 def average_over_neighbors(values: Tensor, neighbors: Tensor, hops: int) -> Tensor:

@@ -27,16 +27,20 @@ class Stack(list[Layer]):
 
     @classmethod
     def random(cls, widths: Sequence[int], generator: torch.Generator, device: torch.device) -> "Stack":
-        """Glorot's uniform weights, and zero biases."""
+        """Uniform weights within ±1/√inputs, and zero biases."""
         weights = [torch.empty(outputs, inputs) for inputs, outputs in pairwise(widths)]
         for weight in weights:
-            torch.nn.init.xavier_uniform_(weight, generator=generator)
-        return cls.from_state([{"weight": weight, "bias": torch.zeros(len(weight))} for weight in weights], device)
+            weight.uniform_(-1, 1, generator=generator).div_(weight.shape[1] ** 0.5)
+        return cls.from_state(
+            [{"weight": weight, "bias": torch.zeros(len(weight))} for weight in weights], device
+        )
 
     @classmethod
     def from_state(cls, state: list[dict[str, Any]], device: torch.device | str = "cpu") -> "Stack":
         """A copy that shares no memory with `state`."""
-        copies = [[torch.asarray(s[name], device=device, copy=True) for name in ("weight", "bias")] for s in state]
+        copies = [
+            [torch.asarray(s[name], device=device, copy=True) for name in ("weight", "bias")] for s in state
+        ]
         return cls(Layer(weight, bias, relu=i + 1 < len(state)) for i, (weight, bias) in enumerate(copies))
 
     def state(self) -> list[dict[str, Tensor]]:

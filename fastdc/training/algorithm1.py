@@ -13,7 +13,7 @@ from fastdc.nets.autoencoder import Stack
 from fastdc.training.objective import TERMS, Objective
 from fastdc.training.ranks import ALONE, Ranks
 from fastdc.training.runner import DivergenceError
-from fastdc.training.stage import Record, Schedule, train
+from fastdc.training.stage import Record, train
 
 STAGE = "clustering"
 
@@ -31,7 +31,9 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
     network, settings, ranks = objective.network, objective.settings, objective.job.ranks
     codes = encode(network.encoder, objective.inputs, ranks)
     shard = ranks.shard(len(codes))
-    labels, frequency = ops.assignment_summary(codes[shard.start : shard.stop], network.centers, settings.alpha)
+    labels, frequency = ops.assignment_summary(
+        codes[shard.start : shard.stop], network.centers, settings.alpha
+    )
     if not ranks.sum(frequency).isfinite().all():
         raise DivergenceError(STAGE, "the codes are no longer finite")
     if settings.layerwise:
@@ -39,7 +41,9 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
     else:  # dividing by the frequencies would inflate rare groups
         codes = average_over_neighbors(codes, objective.neighbors, settings.smoothing)
         # Averaging would erase a cluster not much larger than a neighbourhood, so those keep their start.
-        anchors = (objective.neighbors.shape[1] / torch.bincount(start)).clamp(settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2, 1)
+        anchors = (objective.neighbors.shape[1] / torch.bincount(start)).clamp(
+            settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2, 1
+        )
         objective.freeze(codes.lerp_(network.centers[start], anchors[start, None]), None)
     return labels
 
@@ -68,13 +72,7 @@ def cluster(
             entries.append(value)
         return change < settings.tol
 
-    schedule = Schedule(
-        settings.max_iter,
-        settings.update_interval,
-        settings.learning_rate,
-        settings.decay_share,
-        settings.optimizer,
-        settings.momentum,
+    record = train(
+        job, STAGE, objective, objective.weights, settings.schedule, objective.network.centers, has_converged
     )
-    record = train(job, STAGE, objective, objective.weights, schedule, objective.network.centers, has_converged)
     return record.notes["history"]

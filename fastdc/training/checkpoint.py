@@ -49,7 +49,9 @@ class Checkpoint:
         if self.path is None or not Path(self.path).exists():
             return {}
         stored = read_state(self.path, kind="checkpoint")
-        if changed := [name for name, value in self.identity.items() if stored["identity"].get(name) != value]:
+        if changed := [
+            name for name, value in self.identity.items() if stored["identity"].get(name) != value
+        ]:
             raise ValueError(
                 f"the checkpoint {self.path} is from a fit with other data or settings "
                 f"({', '.join(changed)}); give another path, or delete it to start again"

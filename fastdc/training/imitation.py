@@ -1,6 +1,7 @@
 """Pre-training for presets other than the paper's: a small network learns the start."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from fastdc.nets.autoencoder import Network, Stack
 from fastdc.training.kmeans import kmeans
 from fastdc.training.objective import Objective
 from fastdc.training.settings import Settings
-from fastdc.training.stage import Job, Schedule, train
+from fastdc.training.stage import Job, train
 
 _CENTER_LENGTH = 3.0
 _ROWS_TO_SOLVE_ON = 4096
@@ -36,9 +37,7 @@ def imitate(job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings
     rows = objective.pool[:: math.ceil(len(objective.pool) / _ROWS_TO_SOLVE_ON)]
     _fit_in_closed_form(network.encoder, inputs.take(rows), codes[rows], generator)
     objective.freeze(codes, None)
-    schedule = Schedule(
-        settings.pretrain_steps, _BLOCK, settings.learning_rate, 0.0, settings.optimizer, settings.momentum
-    )
+    schedule = replace(settings.schedule, n_steps=settings.pretrain_steps, block=_BLOCK, decay_share=0.0)
     train(job, "pre-training", objective, objective.weights, schedule)
     return objective
 
@@ -48,7 +47,9 @@ def _spread_centers(n_clusters: int, size: int, seed: int) -> Tensor:
     generator = torch.Generator().manual_seed(seed)
     if size >= n_clusters:
         return _CENTER_LENGTH * torch.eye(n_clusters, size)
-    centers = kmeans(torch.randn(8 * n_clusters, size, generator=generator), n_clusters, seed, max_iter=3).centers
+    centers = kmeans(
+        torch.randn(8 * n_clusters, size, generator=generator), n_clusters, seed, max_iter=3
+    ).centers
     if size >= 8:
         centers = torch.nn.functional.normalize(centers)
     gaps = torch.cdist(centers, centers).fill_diagonal_(torch.inf).amin(1)
@@ -75,7 +76,9 @@ def _fit_in_closed_form(encoder: Stack, features: Tensor, codes: Tensor, generat
     for layer in encoder[:-1]:
         sums = features @ layer.weight.T
         scales = 1 / sums.std(0, correction=0).clamp_min(1e-3)
-        bends = sums.gather(0, torch.randint(len(sums), (1, sums.shape[1]), generator=generator).to(sums.device))
+        bends = sums.gather(
+            0, torch.randint(len(sums), (1, sums.shape[1]), generator=generator).to(sums.device)
+        )
         layer.weight.mul_(scales[:, None])
         layer.bias.copy_(-bends[0] * scales)
         features = layer(features)

@@ -39,7 +39,9 @@ class Labeller:
         if device == self.centers.device:
             return self
         encoder = Stack.from_state(self.encoder.state(), device)
-        return replace(self, encoder=encoder, centers=self.centers.to(device), prototypes=self.prototypes.to(device))
+        return replace(
+            self, encoder=encoder, centers=self.centers.to(device), prototypes=self.prototypes.to(device)
+        )
 
     def codes(self, rows: Rows) -> np.ndarray:
         codes = torch.empty(len(rows), self.centers.shape[1])
@@ -56,7 +58,9 @@ class Labeller:
     def probabilities(self, rows: Rows) -> np.ndarray:
         probabilities = torch.empty(len(rows), len(self.centers))
         for span, block in self._blocks(rows):
-            probabilities[span] = self.confidence.probabilities(self._encode(block), self.centers)
+            # In float32, exp and log round a row differently at the end of a block.
+            codes, centers = self._encode(block).double(), self.centers.double()
+            probabilities[span] = self.confidence.probabilities(codes, centers)
         return probabilities.numpy()
 
     def assess(self, rows: Rows, keep_codes: bool = False, ranks: Ranks = ALONE) -> Assessment:
@@ -70,9 +74,13 @@ class Labeller:
             codes = self.encoder(inputs)
             labels[span] = nearest_center(codes, self.centers)[0]
             confidence[span] = self.confidence.probabilities(codes, self.centers).amax(1)
-            strangeness[span] = nearest_center(inputs, self.prototypes)[1].cpu() / inputs.shape[1] + unseen.cpu()
+            strangeness[span] = (
+                nearest_center(inputs, self.prototypes)[1].cpu() / inputs.shape[1] + unseen.cpu()
+            )
             kept[span] = codes[:, : kept.shape[1]]
-        return Assessment(*(ranks.share_shards(part).numpy() for part in (labels, confidence, strangeness, kept)))
+        return Assessment(
+            *(ranks.share_shards(part).numpy() for part in (labels, confidence, strangeness, kept))
+        )
 
     def state(self) -> dict[str, Any]:
         return {

@@ -19,7 +19,9 @@ class Objective:
     P is never stored: a batch's rows of it follow from the frozen codes, centres and frequencies.
     """
 
-    def __init__(self, job: Job, inputs: Inputs, neighbors: Tensor, network: Network, settings: Settings) -> None:
+    def __init__(
+        self, job: Job, inputs: Inputs, neighbors: Tensor, network: Network, settings: Settings
+    ) -> None:
         self.job, self.inputs, self.neighbors = job, inputs, neighbors
         self.network, self.settings = network, settings
         self.codes = network.centers.new_empty(len(inputs), settings.embedding_dim)
@@ -80,7 +82,9 @@ class Objective:
         noise = torch.randn(rows.shape, generator=self.job.generator, device=rows.device)
         rows = torch.addcmul(rows, noise, reach, value=rows.shape[1] ** -0.5)
         encoded = encoder.forward(rows)
-        uphill = ops.clustering_gradients(encoded[-1].float(), self.network.centers, targets, self.settings.alpha, 1)[1]
+        uphill = ops.clustering_gradients(
+            encoded[-1].float(), self.network.centers, targets, self.settings.alpha, 1
+        )[1]
         uphill = encoder.backward(encoded, uphill, to_weights=False, to_input=True).float()
         return rows.addcmul_(uphill, reach / uphill.norm(dim=1, keepdim=True).clamp_min_(1e-12))
 

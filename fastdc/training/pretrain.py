@@ -10,10 +10,10 @@ from fastdc.nets.autoencoder import Stack, squared_error
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job, Schedule, train
 
-_LAYERWISE_SHARE = 0.04
+_LAYERWISE_SHARE = 0.1
 _KEPT_SHARE = 0.7
 _LEARNING_RATE = 1e-3
-_DECAY_SHARE = 0.5
+_DECAY_SHARE = 1 / 3
 _BLOCK = 25
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from fastdc.training.stage import Schedule
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -29,6 +31,12 @@ class Settings:
     anchor: float  # the start's share in those codes
     decay_share: float
     n_starts: int
+
+    @property
+    def schedule(self) -> Schedule:
+        """Algorithm 1's steps. Adam's first ones are its largest, and would undo a closed-form fit."""
+        rates = self.learning_rate, self.decay_share, self.optimizer, self.momentum
+        return Schedule(self.max_iter, self.update_interval, *rates, warm_up=0 if self.layerwise else 20)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":

@@ -46,10 +46,12 @@ class Schedule:
     decay_share: float = 0.0  # the last part of the steps, in which the rate falls to zero
     optimizer: str = "adam"
     momentum: float = 0.9
+    warm_up: int = 0  # steps, in which the rate rises from zero
 
     def rate(self, step: float) -> float:
         left = 1 - step / self.n_steps
-        return self.learning_rate * (1.0 if left >= self.decay_share else left / self.decay_share)
+        decay = 1.0 if left >= self.decay_share else left / self.decay_share
+        return self.learning_rate * decay * min(1.0, step / max(self.warm_up, 1e-9))
 
 
 @dataclass

@@ -25,9 +25,7 @@ def model():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 def test_scikit_learn_conventions(preset):
-    reason = "it takes whatever has predict_proba for a classifier"
-    known = {f"check_estimator_sparse_{kind}": reason for kind in ("array", "matrix")}
-    check_estimator(EGAE(3, preset=preset, max_iter=3), expected_failed_checks=known)
+    check_estimator(EGAE(4, preset=preset, max_iter=3))  # the sparse checks insist on 2 or 4 clusters
 
 
 def test_results_agree_with_each_other(model):

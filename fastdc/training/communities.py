@@ -1,0 +1,42 @@
+"""The training rows in small, pure groups, from which the start builds its clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from fastdc.graph.hierarchy import Hierarchy
+from fastdc.graph.partition import communities
+from fastdc.graph.weights import coarsen
+from fastdc.training.kmeans import cluster_means
+
+_MIN_RESOLUTION = 10.0
+
+
+@dataclass(frozen=True)
+class Communities:
+    labels: np.ndarray  # each row's community
+    graphs: list[sparse.csr_array]  # the near and the wide graph, between communities
+    centroids: Tensor
+
+    @classmethod
+    def find(
+        cls, points: Tensor, graphs: list[sparse.csr_array], n_clusters: int, seed: int
+    ) -> "Communities":
+        """Leiden communities of the near graph, at least twice as many as `n_clusters`."""
+        resolution = max(_MIN_RESOLUTION, n_clusters)
+        labels = communities(graphs[0], resolution, seed)
+        while labels.max() + 1 < min(2 * n_clusters, len(points)) and resolution < 100 * len(points):
+            resolution *= 3
+            labels = communities(graphs[0], resolution, seed)
+        labels = labels.astype(np.int64)
+        centroids = cluster_means(points, torch.as_tensor(labels, device=points.device), labels.max() + 1)[0]
+        return cls(labels, [coarsen(graph, labels) for graph in graphs], centroids)
+
+    def hierarchy(self, inner_share: float = 1.0) -> Hierarchy:
+        """The tree of merges, with only `inner_share` of the weight inside a community in its volume."""
+        near, wide = self.graphs
+        near = near - (1 - inner_share) * sparse.diags_array(near.diagonal())
+        return Hierarchy.build(near, wide, self.centroids, np.bincount(self.labels))
