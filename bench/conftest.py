@@ -1,19 +1,15 @@
 """Fixtures of the pytest-benchmark groups in bench/speed/, and the table that ends their run."""
 
-import ctypes
-import gc
-import platform
-import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
 import pytest
 import torch
 
 from bench import datasets, ratios
+from bench.memory import PeakMemory
 
 RESULTS = pytest.StashKey[list[ratios.Result]]()
 
@@ -76,27 +72,3 @@ def measure(benchmark: Any, request: pytest.FixtureRequest) -> Callable[..., Any
         return result
 
     return run
-
-
-class PeakMemory:
-    """How far resident memory rises in a `with` block, sampled each millisecond. It counts C++ too."""
-
-    def __enter__(self) -> "PeakMemory":
-        gc.collect()
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)  # or freed pages would be reused unseen
-        self._process, self._done = psutil.Process(), threading.Event()
-        self._thread = threading.Thread(target=self._watch)
-        self._before, self.peak = self._process.memory_info().rss, 0
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._thread.join()
-
-    def _watch(self) -> None:
-        finished = False
-        while not finished:
-            finished = self._done.wait(0.001)
-            self.peak = max(self.peak, self._process.memory_info().rss - self._before)

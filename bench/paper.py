@@ -14,7 +14,8 @@ import fastdc
 from bench import datasets
 from bench.paper_figures import SWEEPS, draw_convergence, draw_sensitivity
 from bench.reference import mdec as reference
-from bench.results import Results, markdown
+from bench.ratios import markdown
+from bench.results import Results
 from fastdc.estimators.presets import PAPER, Shape
 from fastdc.metrics import clustering_accuracy, nmi
 
@@ -111,7 +112,7 @@ def main() -> None:
                     trials[0].run(f"{parameter}={value}", **{parameter: value})
             for trial in trials:
                 trial.run("reference")
-    print(table(results, "acc"), table(results, "nmi"), sep="\n")
+    print(table(results, "acc"), table(results, "nmi"), sep="\n\n")
     if runs := {row["method"]: row for row in results.find(set="usps", seed=0)}:
         draw_sensitivity(runs, options.out / "sensitivity.png")
         draw_convergence(runs, options.out / "convergence.png")

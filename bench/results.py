@@ -1,7 +1,6 @@
 """Results of long runs, kept line by line so that a command can go on where it stopped."""
 
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,3 @@ class Results:
     def add(self, **row: Any) -> None:
         with self.path.open("a") as file:
             print(json.dumps(row), file=file)
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]) + "\n"

@@ -124,7 +124,7 @@ def pretrain(model: MDEC, X: Tensor, steps: int, seed: int = 0) -> None:
     """Denoising with Adam: a tenth of the steps layer by layer, then the rest end to end."""
     encoder, decoder, depth = list(model.encoder), list(model.decoder), len(model.linear_layers()) // 2
     per_layer = steps // (10 * depth)
-    kept_share = min(max((X.shape[0] / X.shape[1]) ** 0.5 / 10, 0.2), 0.7)
+    kept_share = min(max((X.shape[0] / X.shape[1]) ** 0.5 / 10, 0.2), 0.6)
     stages = []
     for i in range(depth):
         mirror = 2 * (depth - 1 - i)

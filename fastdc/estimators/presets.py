@@ -76,6 +76,15 @@ FAST: dict[str, Any] = PAPER | {
     "anchor": 0.4,
 }
 
-THOROUGH: dict[str, Any] = FAST | {}
+THOROUGH: dict[str, Any] = FAST | {
+    "max_samples": lambda shape: max(200_000, 400 * shape.n_clusters),
+    "n_starts": 4,
+    "hidden_dims": (512, 256),
+    "learning_rate": 2e-3,
+    "pretrain_steps": lambda shape: 10 * _round(shape),
+    "max_iter": lambda shape: 22 * _round(shape),
+    "perturbation": 0.35,
+    "anchor": 0.1,
+}
 
 PRESETS = {"fast": FAST, "thorough": THOROUGH, "paper": PAPER}

@@ -9,7 +9,7 @@ from torch import Tensor
 from fastdc.data.inputs import Inputs
 from fastdc.graph.weights import average_over_neighbors
 from fastdc.nets.autoencoder import Network, Stack
-from fastdc.training.kmeans import kmeans
+from fastdc.training.kmeans import cluster_means, kmeans
 from fastdc.training.objective import Objective
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job, train
@@ -17,6 +17,7 @@ from fastdc.training.stage import Job, train
 _CENTER_LENGTH = 3.0
 _ROWS_TO_SOLVE_ON = 4096
 _RIDGE = 1e-2
+_MAX_REACH = 0.35  # of the gap between clusters' means
 _BLOCK = 10
 _MAX_BOOST = 30
 
@@ -32,9 +33,11 @@ def imitate(job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings
     )
     objective = Objective(job, inputs, neighbors, network, settings)
     objective.pool = _favouring_rare_clusters(start)
-    objective.reach = _neighbor_distances(inputs, neighbors) * settings.perturbation
     codes = network.centers[start]
     rows = objective.pool[:: math.ceil(len(objective.pool) / _ROWS_TO_SOLVE_ON)]
+    # Moved much further than this, rows would teach the network that no border is safe, and it would drop all.
+    limit = _MAX_REACH * _typical_gap(cluster_means(inputs.take(rows), start[rows], len(network.centers))[0])
+    objective.reach = (_neighbor_distances(inputs, neighbors) * settings.perturbation).clamp_max(limit)
     _fit_in_closed_form(network.encoder, inputs.take(rows), codes[rows], generator)
     objective.freeze(codes, None)
     schedule = replace(settings.schedule, n_steps=settings.pretrain_steps, block=_BLOCK, decay_share=0.0)
@@ -52,8 +55,11 @@ def _spread_centers(n_clusters: int, size: int, seed: int) -> Tensor:
     ).centers
     if size >= 8:
         centers = torch.nn.functional.normalize(centers)
-    gaps = torch.cdist(centers, centers).fill_diagonal_(torch.inf).amin(1)
-    return centers * (_CENTER_LENGTH * 2**0.5 / gaps.median())
+    return centers * (_CENTER_LENGTH * 2**0.5 / _typical_gap(centers))
+
+
+def _typical_gap(points: Tensor) -> Tensor:
+    return torch.cdist(points, points).fill_diagonal_(torch.inf).amin(1).median()
 
 
 def _favouring_rare_clusters(start: Tensor) -> Tensor:

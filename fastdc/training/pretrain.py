@@ -11,7 +11,7 @@ from fastdc.training.settings import Settings
 from fastdc.training.stage import Job, Schedule, train
 
 _LAYERWISE_SHARE = 0.1
-_KEPT_SHARE = 0.7
+_KEPT_SHARE = 0.6
 _LEARNING_RATE = 1e-3
 _DECAY_SHARE = 1 / 3
 _BLOCK = 25

@@ -46,7 +46,7 @@ def find_start(
     neighbors = neighbors[:, : max(4, int(mean_size / 8))].contiguous()
     graphs = [symmetric_graph(neighbors.numpy(force=True)), wide]
     for attempt in range(n_starts):
-        found = Communities.find(points, graphs, n_clusters, seed + attempt)
+        found = Communities.find(points, graphs, n_clusters, seed * n_starts + attempt)
         # Any cut crosses a thin group cheaply. Measured mostly by its border, it does not fall apart first.
         tree = found.hierarchy(_BORDER_FIRST)
         for floor in _FLOORS:
@@ -95,9 +95,9 @@ def _kmeans_partitions(
     views = [smooth[:, : max(16, 2 * n_clusters)].contiguous(), smooth]
     if cosine:
         views = [torch.nn.functional.normalize(view) for view in views]
-    stride = max(1, len(points) // max(_KMEANS_ROWS, 20 * n_clusters))
+    stride = max(1, len(points) // max(_KMEANS_ROWS, min(250 * n_clusters, 20_000)))
     for attempt in range(count):
         view = views[attempt % 2]
         sample = view[attempt % stride :: stride].contiguous()
-        centers = kmeans(sample, n_clusters, seed + attempt, max_iter=20).centers
+        centers = kmeans(sample, n_clusters, seed * count + attempt, max_iter=25).centers
         yield nearest_center(view, centers)[0].numpy(force=True)

@@ -1,0 +1,36 @@
+"""Peak memory of a block of code."""
+
+import ctypes
+import gc
+import platform
+import threading
+
+import psutil
+
+
+class PeakMemory:
+    """How far resident memory rises in a `with` block, sampled each millisecond. It counts C++ too, but not mapped files."""
+
+    def __enter__(self) -> "PeakMemory":
+        gc.collect()
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)  # or freed pages would be reused unseen
+        self._process, self._done = psutil.Process(), threading.Event()
+        self._thread = threading.Thread(target=self._watch)
+        self._before, self.peak = self._resident(), 0
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def _resident(self) -> int:
+        usage = self._process.memory_info()
+        return usage.rss - getattr(usage, "shared", 0)
+
+    def _watch(self) -> None:
+        finished = False
+        while not finished:
+            finished = self._done.wait(0.001)
+            self.peak = max(self.peak, self._resident() - self._before)
