@@ -81,7 +81,7 @@ def draw(results: Results, names: Sequence[str], path: Path) -> None:
     for method in TIMED:
         point: Any = len(names) * mean(results, names, method, "seconds"), mean(results, names, method, "acc")
         color = "#c2410c" if method in PRESETS else "#64748b"
-        axes.scatter(*point, s=70, color=color, zorder=3)
+        axes.scatter(point[0], point[1], s=70, color=color, zorder=3)
         label = f"fastdc, {method}" if method in PRESETS else method
         axes.annotate(label, point, (0, 8), textcoords="offset points", ha="center", color=color)
     axes.set(xscale="log", xlabel=f"seconds for all {len(names)} data sets", ylabel="mean accuracy (%)")

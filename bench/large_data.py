@@ -68,7 +68,7 @@ def mapped(path: Path, source: Callable[[], Source], n_rows: int, dtype: str) ->
 
 
 def topics(n_rows: int, n_columns: int, density: float, n_topics: int) -> tuple[sparse.csr_array, np.ndarray]:
-    """Weighted words, one from each of a row's stretches of the vocabulary; a tenth follow the row's topic."""
+    """A weighted word from each stretch of the vocabulary; a tenth of them follow the row's topic."""
     rng, count = np.random.default_rng(0), round(n_columns * density)
     stretch, y = n_columns // count, rng.integers(n_topics, size=n_rows)
     columns = rng.integers(stretch, size=(n_rows, count), dtype=np.int32)

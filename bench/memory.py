@@ -9,7 +9,7 @@ import psutil
 
 
 class PeakMemory:
-    """How far resident memory rises in a `with` block, sampled each millisecond. It counts C++ too, but not mapped files."""
+    """How far resident memory, less mapped files, rises in a `with` block. Sampled each millisecond."""
 
     def __enter__(self) -> "PeakMemory":
         gc.collect()

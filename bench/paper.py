@@ -13,14 +13,18 @@ from sklearn.cluster import KMeans
 import fastdc
 from bench import datasets
 from bench.paper_figures import SWEEPS, draw_convergence, draw_sensitivity
-from bench.reference import mdec as reference
 from bench.ratios import markdown
+from bench.reference import mdec as reference
 from bench.results import Results
 from fastdc.estimators.presets import PAPER, Shape
 from fastdc.metrics import clustering_accuracy, nmi
 
 SGD: dict[str, Any] = {"optimizer": "sgd", "learning_rate": 0.1, "momentum": 0.99}
-SETTINGS = {"usps": SGD | {"update_interval": 30}, "rcv1_10k": SGD | {"update_interval": 3}, "mnist": {}}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "usps": SGD | {"update_interval": 30},
+    "rcv1_10k": SGD | {"update_interval": 3},
+    "mnist": {},
+}
 METHODS: dict[str, dict[str, Any]] = {
     "k-means": {},
     "AE + k-means": {"max_iter": 0},
@@ -48,8 +52,8 @@ class Trial:
 
     @cached_property
     def pretrained(self) -> fastdc.MDEC:
-        settings = SETTINGS[self.name] | {"preset": "paper", "max_iter": 0, "random_state": self.seed}
-        return fastdc.MDEC(self.data.n_classes, **settings).fit(self.data.X)
+        model = fastdc.MDEC(self.data.n_classes, preset="paper", max_iter=0, random_state=self.seed)
+        return model.set_params(**SETTINGS[self.name]).fit(self.data.X)
 
     def run(self, method: str, **changes: Any) -> None:
         key = {"set": self.name, "seed": self.seed, "method": method}
@@ -70,7 +74,7 @@ class Trial:
 
     def _reference(self) -> np.ndarray:
         steps = [
-            PAPER[name](Shape(*self.data.X.shape, self.data.n_classes))
+            PAPER[name](Shape(len(self.data.y), self.data.X.shape[1], self.data.n_classes))
             for name in ("pretrain_steps", "max_iter")
         ]
         sgd = partial(torch.optim.SGD, lr=SGD["learning_rate"], momentum=SGD["momentum"])

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +20,11 @@ BATCH, STEPS = 1024, 20
 
 
 def one_rank(folder: Path) -> None:
-    """Times come from the refreshes' callbacks: each gap is some steps and a refresh, which is one labelling."""
+    """A gap between two callbacks is some steps and a refresh, which labels every row."""
     X, y, _ = datasets.load("mnist", folder)
     X, y = X[:20_000], y[:20_000]
     marks: list[float] = []
-    schedule = {"pretrain_steps": 20, "update_interval": STEPS, "max_iter": STEPS, "tol": 0.0}
+    schedule: dict[str, Any] = {"pretrain_steps": 20, "update_interval": STEPS, "max_iter": STEPS, "tol": 0.0}
     model = fastdc.MDEC(10, preset="paper", batch_size=BATCH, n_jobs=1, random_state=0, **schedule)
     model.fit(X, callback=lambda step, labels: marks.append(time.perf_counter()))
     round_trip = marks[1] - marks[0]

@@ -1,1 +1,1 @@
-"""Plain PyTorch versions of the mathematics: the baseline and the tests' oracle. Imports nothing of fastdc."""
+"""The mathematics in plain PyTorch: the baseline and the tests' oracle. Imports nothing of fastdc."""

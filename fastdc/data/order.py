@@ -33,4 +33,4 @@ def take_census(rows: Rows) -> Census:
             check_block(rows, span, block)
     order = np.argsort(keys)
     n_distinct = 1 + np.count_nonzero(np.diff(keys[order]))
-    return Census(order, int(n_distinct), hashlib.sha256(keys).hexdigest())
+    return Census(order, int(n_distinct), hashlib.sha256(keys.data).hexdigest())

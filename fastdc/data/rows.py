@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from torch import Tensor
 
-from fastdc.data.blocks import Block, densify, multiply, sparsify  # noqa: F401
+from fastdc.data.blocks import Block, sparsify
 
 Index: TypeAlias = slice | np.ndarray
 
@@ -91,7 +91,7 @@ class Rows:
         block = block.to(torch.float32 if exact else torch.float64)
         if self.column_order is not None:
             block = block[:, self.column_order]
-            block[:, self.column_order < 0] = 0
+            block[:, torch.from_numpy(self.column_order < 0)] = 0
         if self.fill is not None:
             block = torch.where(block.isnan(), torch.from_numpy(self.fill).to(block), block)
         return block
@@ -183,7 +183,7 @@ def _as_matrix(X: Any, min_columns: int = 1) -> Any:
         else:
             X = X.cpu().numpy()
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     matrix = check_array(
         X, accept_sparse="csr", ensure_all_finite=False, ensure_min_features=min_columns, input_name="X"
     )

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastdc.data.blocks import Block, densify, multiply, row_lengths, scale_rows_, with_values
 from fastdc.data.counts import Counts
 from fastdc.data.projection import principal_axes
 from fastdc.data.rows import Rows
-from fastdc.data.blocks import Block, densify, multiply, row_lengths, scale_rows_, with_values
-from fastdc.data.words import Words, are_tallies
 from fastdc.data.units import shift_and_factor
+from fastdc.data.words import Words, are_tallies
 
 _ROWS_FOR_UNITS = 2000
 _ROWS_FOR_AXES = 10_000
@@ -41,7 +41,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, rows: Rows, scale: str, metric: str, n_components: int) -> Self:
-        """Learn from an even sample of `rows`. `n_components=0` keeps the columns, and does not centre them."""
+        """Learn from an even sample of `rows`. `n_components=0` keeps the columns, uncentred."""
         rows = rows.spread(
             max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row))
         )
@@ -104,7 +104,9 @@ class Scaling:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        fields = {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in state.items()}
+        fields: dict[str, Any] = {
+            name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in state.items()
+        }
         if counts := state["counts"]:
             fields["counts"] = Counts(counts["depth"], torch.as_tensor(counts["genes"]))
         if words := state["words"]:
@@ -142,7 +144,7 @@ class Scaling:
 
 
 def _has_many_directions(block: Block) -> bool:
-    """Whether variance is spread over many directions. There, angles separate groups better than distances."""
+    """Whether variance is spread over many directions. There, angles say more than distances."""
     if block.shape[1] < _WIDE:
         return False
     block = block[:: max(1, block.shape[0] // 256)]

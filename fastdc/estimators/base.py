@@ -28,7 +28,7 @@ class Description(NamedTuple):
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """A subclass gives its presets and rules, fits inside `_fitting`, and defines `_export` and `_restore`."""
+    """A subclass gives presets and rules, fits inside `_fitting`, and defines `_export` and `_restore`."""
 
     _presets: ClassVar[Mapping[str, Mapping[str, Any]]]
     _rules: ClassVar[Mapping[str, Rule]]
@@ -95,8 +95,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             with own_torch_state(self.n_jobs):
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _learn_columns(self, X: Any) -> Rows:
@@ -111,7 +110,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _keep_columns(self, columns: Columns) -> None:
         self._columns = columns
         self.n_features_in_ = columns.count + len(columns.levels)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns.names is not None:
             self.feature_names_in_ = np.array([*columns.names, *columns.levels], dtype=object)
 

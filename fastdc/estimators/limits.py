@@ -4,7 +4,7 @@ import psutil
 
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 2**22
-MAX_CLUSTERS = 10_000
+MAX_CLUSTERS = 5_000
 
 
 def check_shape(n_rows: int, n_columns: int, n_clusters: int | str) -> None:

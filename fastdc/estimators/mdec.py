@@ -11,15 +11,14 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastdc.estimators.base import Clusterer, Description
+from fastdc.estimators.groundwork import Groundwork
 from fastdc.estimators.limits import check_memory
-from fastdc.estimators.mdec_fit import Groundwork, fit_mdec
+from fastdc.estimators.mdec_fit import Callback, Fit
 from fastdc.estimators.parameters import FLAG, Rule, choice, number, whole
 from fastdc.estimators.presets import PRESETS
 from fastdc.training.calibration import as_quantile, quantile_table, typical_rows
 from fastdc.training.hardware import own_torch_state, pick_device
 from fastdc.training.labeller import Labeller
-
-Callback = Callable[[int, np.ndarray], None]
 
 
 class MDEC(Clusterer):
@@ -168,9 +167,8 @@ class MDEC(Clusterer):
         self, X: Any, neighbors: Any, checkpoint: Any, callback: Callback | None, earlier: Groundwork
     ) -> Self:
         with self._fitting():
-            fit = fit_mdec(
-                self._learn_columns(X), self.get_params(), neighbors, checkpoint, callback, earlier
-            )
+            fit = Fit(self._learn_columns(X), self.get_params(), neighbors, checkpoint, earlier)
+            fit.run(callback)
             self.labels_, self.confidence_, strangeness, self.embedding_ = fit.assessment
             self._labeller, self._groundwork = fit.labeller, fit.groundwork
             self._strangeness = quantile_table(strangeness)
@@ -180,7 +178,7 @@ class MDEC(Clusterer):
                 self.labels_, self.outlier_scores_ - self.confidence_, self.n_clusters_
             )
             self.start_labels_, self.selection_ = fit.start_labels, fit.selection
-            self.history_, self.params_ = fit.history, fit.params
+            self.history_, self.params_ = fit.history, fit.resolved
             self.n_iter_ = int(max(fit.history["step"], default=0))
         return self
 
@@ -204,12 +202,10 @@ class MDEC(Clusterer):
 class IDEC(MDEC):
     """MDEC without the manifold term, with the paper's settings by default."""
 
-    __init__ = partialmethod(MDEC.__init__, preset="paper", manifold_weight=0.0)  # type: ignore[assignment]
+    __init__ = partialmethod(MDEC.__init__, preset="paper", manifold_weight=0.0)
 
 
 class DEC(MDEC):
     """IDEC without the reconstruction term: the decoder serves only in pre-training."""
 
-    __init__ = partialmethod(  # type: ignore[assignment]
-        MDEC.__init__, preset="paper", manifold_weight=0.0, reconstruction_weight=0.0
-    )
+    __init__ = partialmethod(MDEC.__init__, preset="paper", manifold_weight=0.0, reconstruction_weight=0.0)

@@ -49,7 +49,6 @@ PAPER: dict[str, Any] = {
     "tol": 1e-3,
     "max_iter": lambda shape: _between(600, shape.n_rows / 20, 3500),
     "perturbation": 0.0,
-    "smoothing": 0,
     "anchor": 0.0,
 }
 

@@ -27,7 +27,7 @@ def read_neighbors(graph: Any, n_rows: int, count: int) -> np.ndarray:
         indices = graph.numpy(force=True) if isinstance(graph, Tensor) else np.asarray(graph)
         if indices.ndim != 2 or len(indices) != n_rows or indices.dtype.kind not in "iu":
             raise ValueError(
-                f"neighbors must hold row numbers in {n_rows} rows; got {indices.dtype} of shape {indices.shape}"
+                f"neighbors must be row numbers in {n_rows} rows; got {indices.dtype}, {indices.shape}"
             )
         if len(wrong := np.argwhere((indices < 0) | (indices >= n_rows))):
             row, column = wrong[0]

@@ -29,7 +29,7 @@ class Hierarchy:
     def build(
         cls, near: sparse.csr_array, wide: sparse.csr_array, centroids: Tensor, sizes: np.ndarray
     ) -> "Hierarchy":
-        """Where the `near` links are silent the `wide` ones decide, and after those the centroids' distances."""
+        """Where the `near` links are silent the `wide` ones decide, and then the centroids."""
         volumes = near.sum(axis=1) / near.sum()
         links = (
             (near / near.sum() + wide * (_WIDE_SHARE / max(wide.sum(), 1e-9))).astype(np.float32).toarray()

@@ -12,7 +12,8 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from fastdc.data.rows import Block, as_rows, check_block, densify
+from fastdc.data.blocks import Block, densify
+from fastdc.data.rows import as_rows, check_block
 from fastdc.graph.knn_exact import exact_neighbors
 from fastdc.graph.knn_hnsw import hnsw_neighbors
 

@@ -7,8 +7,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.graph.weights import coarsen
-
 _WINDOWS = 4  # between the two means
 _SHRINKAGE = 0.05
 
@@ -21,10 +19,12 @@ def separation(graphs: Sequence[sparse.csr_array], labels: np.ndarray, noise: fl
     """
     total = 0.0
     for graph in graphs:
-        links = coarsen(graph, labels)
-        weights = links.sum(axis=1, dtype=np.float64)
+        sources = labels.repeat(np.diff(graph.indptr))
+        crosses = sources != labels[graph.indices]
+        weights = np.bincount(sources, graph.data, labels.max() + 1)
+        cuts = np.bincount(sources[crosses], graph.data[crosses], len(weights))
         volumes = weights / max(weights.sum(), 1e-12)
-        conductances = (weights - links.diagonal()) / np.maximum(weights * (1 - volumes), 1e-12)
+        conductances = cuts / np.maximum(weights * (1 - volumes), 1e-12)
         total -= np.sqrt(volumes) @ np.log((conductances.clip(0, 1) + noise) / (1 + noise))
     return float(total)
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from fastdc import ops
 from fastdc.data.inputs import Inputs
-from fastdc.graph.weights import average_over_neighbors
 from fastdc.nets.autoencoder import Stack
 from fastdc.training.objective import TERMS, Objective
 from fastdc.training.ranks import ALONE, Ranks
@@ -16,6 +15,7 @@ from fastdc.training.runner import DivergenceError
 from fastdc.training.stage import Record, train
 
 STAGE = "clustering"
+_FEW_ROWS = 10
 
 
 def encode(encoder: Stack, inputs: Inputs, ranks: Ranks = ALONE) -> Tensor:
@@ -39,11 +39,9 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
     if settings.layerwise:
         objective.freeze(codes, frequency)
     else:  # dividing by the frequencies would inflate rare groups
-        codes = average_over_neighbors(codes, objective.neighbors, settings.smoothing)
-        # Averaging would erase a cluster not much larger than a neighbourhood, so those keep their start.
-        anchors = (objective.neighbors.shape[1] / torch.bincount(start)).clamp(
-            settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2, 1
-        )
+        # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
+        anchor = settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2
+        anchors = (_FEW_ROWS / torch.bincount(start)).clamp(anchor, 1)
         objective.freeze(codes.lerp_(network.centers[start], anchors[start, None]), None)
     return labels
 
@@ -51,7 +49,7 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
 def cluster(
     objective: Objective, start: Tensor, callback: Callable[[int, np.ndarray], None] | None = None
 ) -> dict[str, list[float]]:
-    """Train the objective's network in place, and return the history: one entry for each refresh after the first."""
+    """Train the objective's network in place. The history has an entry for each refresh but the first."""
     job, settings, n_rows = objective.job, objective.settings, len(objective.inputs)
     shard = job.ranks.shard(n_rows)
 

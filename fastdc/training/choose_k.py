@@ -24,7 +24,8 @@ def choose_k(points: Tensor, found: Communities) -> tuple[np.ndarray, dict[str, 
     """
     hierarchy, near = found.hierarchy(), found.graphs[0]
     m = len(hierarchy.leaves)
-    clusters, leftovers = [2 * m - 2], []
+    clusters = [2 * m - 2]
+    leftovers: list[int] = []
     best, best_score = np.zeros(m, np.int64), 0.0
     evidence: dict[str, list[Any]] = {"n_clusters": [1], "modularity": [0.0], "valley_depth": [0.0]}
     for node in range(2 * m - 2, m - 1, -1):

@@ -10,7 +10,7 @@ _NUMBERS_WORTH_A_GPU = 1_000_000
 
 
 def pick_device(choice: str | torch.device, matrix: Any) -> torch.device:
-    """The device for work on `matrix`. "auto" leaves small input on the CPU, unless it is on a GPU already."""
+    """The device for work on `matrix`. "auto" moves only large input to a GPU."""
     if choice == "auto":
         if isinstance(matrix, torch.Tensor) and matrix.is_cuda:
             return matrix.device

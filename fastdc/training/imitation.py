@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from fastdc.data.inputs import Inputs
-from fastdc.graph.weights import average_over_neighbors
 from fastdc.nets.autoencoder import Network, Stack
 from fastdc.training.kmeans import cluster_means, kmeans
 from fastdc.training.objective import Objective
@@ -22,25 +21,35 @@ _BLOCK = 10
 _MAX_BOOST = 30
 
 
-def imitate(job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings: Settings) -> Objective:
-    """Minimise Eq. 9 against a snapshot in which every row lies on its start cluster's centre."""
+def imitate(
+    job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, settings: Settings, trained_hidden: Stack
+) -> Objective:
+    """Minimise Eq. 9 against a snapshot in which every row lies on its start cluster's centre.
+
+    `trained_hidden` is empty, or an earlier fit's hidden layers, with which far fewer steps will do.
+    """
     generator = torch.Generator().manual_seed(job.seed)
-    size = settings.embedding_dim
-    network = Network(
-        Stack.random([inputs.width, *settings.hidden_dims, size], generator, job.device),
-        Stack.random([size, inputs.width], generator, job.device),
-        _spread_centers(int(start.max()) + 1, size, job.seed).to(job.device),
-    )
-    objective = Objective(job, inputs, neighbors, network, settings)
-    objective.pool = _favouring_rare_clusters(start)
-    codes = network.centers[start]
-    rows = objective.pool[:: math.ceil(len(objective.pool) / _ROWS_TO_SOLVE_ON)]
-    # Moved much further than this, rows would teach the network that no border is safe, and it would drop all.
-    limit = _MAX_REACH * _typical_gap(cluster_means(inputs.take(rows), start[rows], len(network.centers))[0])
+    size, n_clusters = settings.embedding_dim, int(start.max()) + 1
+    encoder = Stack.random([inputs.width, *settings.hidden_dims, size], generator, job.device)
+    decoder = Stack.random([size, inputs.width], generator, job.device)
+    centers = _spread_centers(n_clusters, size, job.seed).to(job.device)
+    pool = _favouring_rare_clusters(start)
+    probe = pool[:: math.ceil(len(pool) / max(_ROWS_TO_SOLVE_ON, 10 * n_clusters))]
+    rows, n_steps = inputs.take(probe), settings.pretrain_steps
+    if trained_hidden:
+        encoder[:-1] = [replace(layer, relu=True) for layer in trained_hidden]
+        n_steps //= 4
+    else:
+        _bend_within_data(Stack(encoder[:-1]), rows, generator)
+    _solve_last_layer(encoder, rows, centers[start[probe]])
+
+    objective = Objective(job, inputs, neighbors, Network(encoder, decoder, centers), settings)
+    objective.pool = pool
+    # Moved much further, rows would teach the network that no border is safe, and it would drop them all.
+    limit = _MAX_REACH * _typical_gap(cluster_means(rows, start[probe], n_clusters)[0])
     objective.reach = (_neighbor_distances(inputs, neighbors) * settings.perturbation).clamp_max(limit)
-    _fit_in_closed_form(network.encoder, inputs.take(rows), codes[rows], generator)
-    objective.freeze(codes, None)
-    schedule = replace(settings.schedule, n_steps=settings.pretrain_steps, block=_BLOCK, decay_share=0.0)
+    objective.freeze(centers[start], None)
+    schedule = replace(settings.schedule, n_steps=n_steps, block=_BLOCK, decay_share=0.0)
     train(job, "pre-training", objective, objective.weights, schedule)
     return objective
 
@@ -77,21 +86,24 @@ def _neighbor_distances(inputs: Inputs, neighbors: Tensor) -> Tensor:
     return lengths
 
 
-def _fit_in_closed_form(encoder: Stack, features: Tensor, codes: Tensor, generator: torch.Generator) -> None:
-    """Does at once what would take many steps: hidden units bend within the data, and the last layer is solved."""
-    for layer in encoder[:-1]:
-        sums = features @ layer.weight.T
+def _bend_within_data(layers: Stack, rows: Tensor, generator: torch.Generator) -> None:
+    """Give each random unit a spread of 1, and put its ReLU's bend at one of the rows."""
+    for layer in layers:
+        sums = rows @ layer.weight.T
         scales = 1 / sums.std(0, correction=0).clamp_min(1e-3)
-        bends = sums.gather(
-            0, torch.randint(len(sums), (1, sums.shape[1]), generator=generator).to(sums.device)
-        )
+        chosen = torch.randint(len(sums), (1, sums.shape[1]), generator=generator).to(sums.device)
         layer.weight.mul_(scales[:, None])
-        layer.bias.copy_(-bends[0] * scales)
-        features = layer(features)
+        layer.bias.copy_(-sums.gather(0, chosen)[0] * scales)
+        rows = layer(rows)
+
+
+def _solve_last_layer(encoder: Stack, rows: Tensor, codes: Tensor) -> None:
+    """Ridge regression from the hidden features does at once what would take many steps."""
+    features = Stack(encoder[:-1])(rows)
     mean = features.mean(0)
-    features = (features - mean).double()
-    gram = features.T @ features
+    features = features - mean
+    gram = (features.T @ features).double()
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
-    weight = torch.linalg.solve(gram, features.T @ codes.double()).T.float()
+    weight = torch.cholesky_solve((features.T @ codes).double(), torch.linalg.cholesky(gram)).T.float()
     encoder[-1].weight.copy_(weight)
     encoder[-1].bias.copy_(codes.mean(0) - weight @ mean)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastdc.data.inputs import on_device
 from fastdc.data.blocks import Block, densify
+from fastdc.data.inputs import on_device
 from fastdc.data.rows import Rows, check_block
 from fastdc.data.scaling import Scaling
 from fastdc.nets.autoencoder import Stack

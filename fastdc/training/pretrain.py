@@ -40,7 +40,7 @@ def pretrain(job: Job, inputs: Inputs, settings: Settings) -> tuple[Stack, Stack
 
     per_layer = int(_LAYERWISE_SHARE * settings.pretrain_steps / len(encoder))
     for depth, pair in enumerate(zip(encoder, reversed(decoder), strict=True)):
-        run(f"pre-training layer {depth + 1}", Stack(encoder[:depth]), Stack(pair), per_layer)
+        run(f"autoencoder pre-training, layer {depth + 1}", Stack(encoder[:depth]), Stack(pair), per_layer)
     end_to_end = settings.pretrain_steps - per_layer * len(encoder)
-    run("pre-training", Stack(), Stack([*encoder, *decoder]), end_to_end)
+    run("autoencoder pre-training", Stack(), Stack([*encoder, *decoder]), end_to_end)
     return encoder, decoder

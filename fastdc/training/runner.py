@@ -58,12 +58,12 @@ class StepRunner:
         `objective` overwrites every parameter's `.grad` and returns a vector of loss terms. One that uses
         autograd, which adds to `.grad`, calls `self.gradients.zero_()` first.
         """
-        totals = 0.0
+        totals = self.weights.new_zeros(())
         for _ in range(n_steps):
-            totals = objective().detach() + totals  # type: ignore[assignment]
+            totals = objective().detach() + totals
             self._update(learning_rate)
             self._flush_denormals()
-        means = self.ranks.mean(torch.as_tensor(totals).reshape(-1) / n_steps)
+        means = self.ranks.mean(totals.reshape(-1) / n_steps)
         if not (means.sum() + self.weights.sum()).isfinite():
             raise DivergenceError(self.stage, "the loss is no longer finite")
         return means.tolist()
@@ -91,15 +91,24 @@ class StepRunner:
             self.gradients[: self.n_lowered] = self.low_gradients
         self.ranks.mean(self.gradients)
         self.n_steps += 1
-        tensors = [self.weights], [self.gradients], self.moments[:1]
-        shared: dict[str, Any] = {"lr": learning_rate, "weight_decay": 0.0, "maximize": False}
+        weights, gradients, first, second = (
+            [self.weights],
+            [self.gradients],
+            self.moments[:1],
+            self.moments[1:],
+        )
+        options: dict[str, Any] = {"lr": learning_rate, "weight_decay": 0.0, "maximize": False}
         if self.optimizer == "adam":
-            adam: dict[str, Any] = {"beta1": self.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
-            torch._fused_adam_(*tensors, self.moments[1:], [], [self.n_steps], **adam, **shared)
+            options |= {"beta1": self.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            torch._fused_adam_(weights, gradients, first, second, [], [self.n_steps], **options)
         else:
-            sgd: dict[str, Any] = {"dampening": 0.0, "nesterov": False, "is_first_step": False}
-            buffers = tensors[2] if self.momentum else []
-            torch._fused_sgd_(*tensors[:2], buffers, momentum=self.momentum, **sgd, **shared)
+            options |= {
+                "momentum": self.momentum,
+                "dampening": 0.0,
+                "nesterov": False,
+                "is_first_step": False,
+            }
+            torch._fused_sgd_(weights, gradients, first if self.momentum else [], **options)
         if self.n_lowered:
             self.low_weights.copy_(self.weights[: self.n_lowered])
 

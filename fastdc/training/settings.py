@@ -23,14 +23,11 @@ class Settings:
     update_interval: int
     tol: float
     max_iter: int
-    init: str
     # The rest are fixed by the preset.
     layerwise: bool  # the paper's network and pre-training; otherwise the network first learns the start
     perturbation: float  # how far rows are moved, in distances to their neighbours
-    smoothing: int  # hops over which a snapshot's codes are averaged
-    anchor: float  # the start's share in those codes
+    anchor: float  # the start's share in a snapshot's codes
     decay_share: float
-    n_starts: int
 
     @property
     def schedule(self) -> Schedule:

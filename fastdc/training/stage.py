@@ -73,7 +73,7 @@ def train(
     centers: Tensor | None = None,
     look: Callable[[Record], bool] = lambda record: False,
 ) -> Record:
-    """Train `weights`, and `centers` if given. `look` runs before each block and after the last; it may stop."""
+    """Train `weights`, and `centers` if given. `look` runs around each block, and may end the stage."""
     parameters = [*weights, *([] if centers is None else [centers])]
     lowered = weights if job.bfloat16 else ()
     runner = StepRunner(parameters, stage, schedule.optimizer, schedule.momentum, lowered, job.ranks)

@@ -14,8 +14,8 @@ from fastdc.graph.separation import separation
 from fastdc.graph.weights import average_over_neighbors, symmetric_graph, wide_graph
 from fastdc.ops import nearest_center
 from fastdc.training.choose_k import choose_k
-from fastdc.training.kmeans import cluster_means, kmeans
 from fastdc.training.communities import Communities
+from fastdc.training.kmeans import cluster_means, kmeans
 
 _FLOORS = (0.0, 0.1, 0.25, 0.5)  # the smallest group that counts as a cluster, as a share of n / K
 _BORDER_FIRST = 0.06  # the share of a community's inner weight in its volume
@@ -90,7 +90,7 @@ class _Contest:
 def _kmeans_partitions(
     points: Tensor, neighbors: Tensor, n_clusters: int, cosine: bool, count: int, seed: int
 ) -> Iterator[np.ndarray]:
-    """k-means on the leading components and on all, after neighbours have averaged out each row's own noise."""
+    """k-means on the leading components and on all, after neighbours have averaged out the noise."""
     smooth = average_over_neighbors(points, neighbors, _HOPS)
     views = [smooth[:, : max(16, 2 * n_clusters)].contiguous(), smooth]
     if cosine:

@@ -153,6 +153,13 @@ def test_recluster_reuses_the_graph_and_pretraining(blobs, monkeypatch):
     assert np.array_equal(again.embedding_, fresh.embedding_) and model.n_clusters_ == 5
 
 
+def test_recluster_under_the_defaults_matches_a_fresh_fit(digits, monkeypatch):
+    X, _, model = digits
+    fresh = MDEC(14, random_state=0).fit(X)
+    monkeypatch.setattr(mdec_fit, "knn_graph", None)
+    assert clustering_accuracy(fresh.labels_, model.recluster(X, 14).labels_) > 0.99
+
+
 def test_recluster_on_other_rows_starts_afresh(blobs):
     X, y = blobs
     other = MDEC(3, random_state=0).fit(X[:700]).recluster(X[700:1400], 5)

@@ -157,7 +157,7 @@ def test_non_finite_value_is_named(blobs, estimator, form, value):
 @pytest.mark.parametrize("params", [{}, SHORT_PAPER], ids=["fast", "paper"])
 @pytest.mark.parametrize(("optimizer", "rate"), [("sgd", 1e4), ("adam", 1e3), ("adam", 1e30)])
 def test_divergence_names_the_stage(blobs, optimizer, rate, params):
-    with pytest.raises(ValueError, match=r"diverged during (pre-training|clustering)"):
+    with pytest.raises(ValueError, match=r"diverged during .*(pre-training|clustering)"):
         MDEC(5, optimizer=optimizer, learning_rate=rate, random_state=0, **params).fit(blobs[0])
 
 

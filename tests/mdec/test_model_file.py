@@ -45,7 +45,10 @@ def test_a_loaded_model_is_whole(saved):
 def test_a_new_process_predicts_the_same(saved, tmp_path):
     X, model, path = saved
     X.to_pickle(tmp_path / "X")
-    script = "import sys, fastdc, pandas; print(fastdc.load(sys.argv[1]).predict(pandas.read_pickle(sys.argv[2])).tolist())"
+    script = (
+        "import sys, fastdc, pandas;"
+        "print(fastdc.load(sys.argv[1]).predict(pandas.read_pickle(sys.argv[2])).tolist())"
+    )
     printed = subprocess.check_output([sys.executable, "-c", script, path, tmp_path / "X"])
     assert json.loads(printed) == model.labels_.tolist()
 

@@ -1,0 +1,52 @@
+"""From MDEC's parameters and the data's shape to the values of a fit, and the memory that it needs."""
+
+from itertools import pairwise
+from typing import Any
+
+from fastdc.data.inputs import MAX_RESIDENT_NUMBERS
+from fastdc.data.rows import Rows
+from fastdc.estimators.parameters import with_preset
+from fastdc.estimators.presets import FAST, PRESETS, Shape
+
+_CLUSTERS_UNTIL_KNOWN = 10
+
+
+def resolve(
+    params: dict[str, Any], rows: Rows, has_graph: bool, n_found: int = _CLUSTERS_UNTIL_KNOWN
+) -> dict[str, Any]:
+    """Every parameter's value. `n_found` stands in for `n_clusters="auto"`."""
+    preset, is_auto = PRESETS[params["preset"]], params["n_clusters"] == "auto"
+    shape = Shape(len(rows), rows.n_columns, _CLUSTERS_UNTIL_KNOWN if is_auto else params["n_clusters"])
+    values = with_preset(params, preset, shape)
+    n_samples = values["max_samples"]
+    if has_graph:  # it links rows that a sample would leave out
+        n_samples = len(rows)
+    elif params["max_samples"] is None and not values["n_components"]:
+        n_samples = min(n_samples, MAX_RESIDENT_NUMBERS // rows.numbers_per_row)
+    n_samples = min(len(rows), max(n_samples, shape.n_clusters))
+
+    values = with_preset(
+        params, preset, Shape(n_samples, rows.n_columns, n_found if is_auto else shape.n_clusters)
+    )
+    n_neighbors = min(values["n_neighbors"], n_samples - 1)
+    graph_width = n_neighbors if values["manifold_weight"] or not values["layerwise"] else 0
+    if is_auto or values["init"] == "graph":
+        graph_width = max(graph_width, min(FAST["n_neighbors"], n_samples - 1))
+    return values | {
+        "max_samples": n_samples,
+        "hidden_dims": tuple(values["hidden_dims"]),
+        "n_neighbors": n_neighbors,
+        "graph_width": graph_width,
+    }
+
+
+def bytes_needed(rows: Rows, values: dict[str, Any]) -> int:
+    """An estimate of the peak beyond the input: the network, the sample, and the results for every row."""
+    width = min(values["n_components"] or rows.n_columns, rows.n_columns)
+    widths = [width, *values["hidden_dims"], values["embedding_dim"]]
+    weights = 2 * sum(a * b for a, b in pairwise(widths))
+    batch = 4 * values["batch_size"] * sum(widths) * (1 + values["n_neighbors"] * values["layerwise"])
+    sample = values["max_samples"] * (3 * values["embedding_dim"] + 12 * values["graph_width"])
+    resident = min(values["max_samples"] * width, MAX_RESIDENT_NUMBERS)
+    axes = 8 * rows.n_columns * values["n_components"]
+    return 4 * (6 * weights + batch + sample + resident + axes + len(rows) * (values["embedding_dim"] + 14))
