@@ -6,13 +6,12 @@ from typing import Any
 
 # The stages that may be reused, by the start of their names, and the values that each one depends on.
 _SCALING = ("rows", "random_state", "max_samples", "scale", "metric", "n_components")
-_NETWORK = (*_SCALING, "preset", "hidden_dims")
 _NEEDS = {
     "seed": ("random_state",),
     "scaling": _SCALING,
-    "graph": (*_SCALING, "graph_width"),
-    "autoencoder": (*_NETWORK, "embedding_dim", "batch_size", "pretrain_steps"),
-    "hidden layers": _NETWORK,
+    "graph": (*_SCALING, "graph_width", "quick_search"),
+    "autoencoder": (*_SCALING, "hidden_dims", "embedding_dim", "batch_size", "pretrain_steps"),
+    "hidden layers": (*_SCALING, "preset"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -157,9 +157,10 @@ class Fit:
             job.progress.note(f"finding {count} neighbours for each row")
             is_slow = self.inputs.resident is None and len(self.sample) > _MAX_ROWS_SEARCHED_SPARSE
             points: Block = (self._compact if is_slow else self.inputs).whole()
-            job.checkpoint.once(
-                "graph", lambda: torch.as_tensor(knn_graph(points, count, random_state=job.seed)[0]).cpu()
+            search = partial(
+                knn_graph, points, count, random_state=job.seed, quick=self.values["quick_search"]
             )
+            job.checkpoint.once("graph", lambda: torch.as_tensor(search()[0]).cpu())
         return torch.as_tensor(job.checkpoint.stages["graph"], device=job.device)
 
     def _partition(self, neighbors: Tensor) -> Tensor:
@@ -180,6 +181,8 @@ class Fit:
         if not settings.layerwise:
             start = self._kmeans(self._compact.take(slice(None))) if start is None else start
             hidden = Stack.from_state(job.checkpoint.stages.get("hidden layers", []), job.device)
+            if tuple(len(layer.bias) for layer in hidden) != settings.hidden_dims:
+                hidden = Stack()
             return imitate(job, inputs, neighbors, start, settings, hidden), start
         encoder, decoder = pretrain(job, inputs, settings)
         codes = encode(encoder, inputs, job.ranks)

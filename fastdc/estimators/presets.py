@@ -19,9 +19,13 @@ def _autoencoder_steps(shape: Shape) -> int:
     return _between(200, min(20 * math.sqrt(shape.n_rows), 160 * shape.n_rows / shape.n_columns), 6000)
 
 
+def _width(shape: Shape) -> int:
+    return _between(512, shape.n_clusters + 256, 2048)
+
+
 def _round(shape: Shape) -> int:
     """The steps between two refreshes of the fast preset."""
-    return _between(6, 0.35 * math.sqrt(shape.n_rows * max(1.0, shape.n_clusters / 100)), 500)
+    return _between(6, 0.35 * math.sqrt(shape.n_rows), 160)
 
 
 PAPER: dict[str, Any] = {
@@ -30,6 +34,7 @@ PAPER: dict[str, Any] = {
     "n_components": 0,
     "max_samples": 250_000,
     "n_neighbors": 3,
+    "quick_search": False,
     "init": "kmeans",
     "n_starts": 20,
     "layerwise": True,
@@ -57,10 +62,11 @@ FAST: dict[str, Any] = PAPER | {
     "n_components": 64,
     "max_samples": lambda shape: max(100_000, 200 * shape.n_clusters),
     "n_neighbors": 10,
+    "quick_search": lambda shape: shape.n_rows > 20_000,
     "init": "graph",
     "n_starts": lambda shape: _between(1, 20_000 / shape.n_rows, 3),
     "layerwise": False,
-    "hidden_dims": (512,),
+    "hidden_dims": lambda shape: (_width(shape),),
     "embedding_dim": lambda shape: _between(10, shape.n_clusters + 6, 64),
     "alpha": 10.0,
     "clustering_weight": 1.0,
@@ -77,8 +83,9 @@ FAST: dict[str, Any] = PAPER | {
 
 THOROUGH: dict[str, Any] = FAST | {
     "max_samples": lambda shape: max(200_000, 400 * shape.n_clusters),
+    "quick_search": lambda shape: shape.n_rows > 100_000,
     "n_starts": 4,
-    "hidden_dims": (512, 256),
+    "hidden_dims": lambda shape: (_width(shape), 256),
     "learning_rate": 2e-3,
     "pretrain_steps": lambda shape: 10 * _round(shape),
     "max_iter": lambda shape: 22 * _round(shape),

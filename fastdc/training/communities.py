@@ -12,7 +12,7 @@ from fastdc.graph.partition import communities
 from fastdc.graph.weights import coarsen
 from fastdc.training.kmeans import cluster_means
 
-_MIN_RESOLUTION = 10.0
+_RESOLUTIONS = (10, 100)  # a higher one grinds large groups into thousands of crumbs
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,11 @@ class Communities:
     def find(
         cls, points: Tensor, graphs: list[sparse.csr_array], n_clusters: int, seed: int
     ) -> "Communities":
-        """Leiden communities of the near graph, at least twice as many as `n_clusters`."""
-        resolution = max(_MIN_RESOLUTION, n_clusters)
+        """Leiden communities of the near graph, well more than `n_clusters`."""
+        wanted = min(2 * n_clusters, n_clusters + 100, len(points))
+        resolution = float(np.clip(n_clusters, *_RESOLUTIONS))
         labels = communities(graphs[0], resolution, seed)
-        while labels.max() + 1 < min(2 * n_clusters, len(points)) and resolution < 100 * len(points):
+        while labels.max() + 1 < wanted and resolution < 100 * len(points):
             resolution *= 3
             labels = communities(graphs[0], resolution, seed)
         labels = labels.astype(np.int64)

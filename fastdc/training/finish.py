@@ -16,6 +16,7 @@ from fastdc.training.labeller import Labeller
 _PROBE_ROWS = 2048
 _PROBE_NUMBERS = 1 << 23
 _NEIGHBORS = 3
+_REVIVALS = 20
 _CELLS = 32
 _MIN_CELL = 10
 
@@ -49,14 +50,14 @@ def _stratified(start: Tensor, count: int) -> Tensor:
 
 
 def _without_empty_clusters(codes: Tensor, centers: Tensor) -> Tensor:
-    """Move each centre that no row is nearest to onto the row that is worst served, as k-means does."""
+    """Move the centres that no row is nearest to onto the rows that are worst served, as k-means does."""
     centers = centers.clone()
-    for _ in range(2 * len(centers)):
+    for _ in range(_REVIVALS):
         labels, distances = nearest_center(codes, centers)
         sizes = torch.bincount(labels, minlength=len(centers))
         if sizes.all():
-            break
-        centers[sizes.argmin()] = codes[(distances * (sizes[labels] > 1)).argmax()]
+            return centers
+        centers[sizes == 0] = codes[(distances * (sizes[labels] > 1)).topk(int((sizes == 0).sum())).indices]
     return centers[nearest_center(codes, centers)[0].unique()]
 
 

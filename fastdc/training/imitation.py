@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fastdc.data.inputs import Inputs
-from fastdc.nets.autoencoder import Network, Stack
+from fastdc.nets.autoencoder import Layer, Network, Stack
 from fastdc.training.kmeans import cluster_means, kmeans
 from fastdc.training.objective import Objective
 from fastdc.training.settings import Settings
@@ -17,6 +17,8 @@ _CENTER_LENGTH = 3.0
 _ROWS_TO_SOLVE_ON = 4096
 _RIDGE = 1e-2
 _MAX_REACH = 0.35  # of the gap between clusters' means
+_MANY_CLUSTERS = 64
+_AIM = 16.0
 _BLOCK = 10
 _MAX_BOOST = 30
 
@@ -34,19 +36,22 @@ def imitate(
     decoder = Stack.random([size, inputs.width], generator, job.device)
     centers = _spread_centers(n_clusters, size, job.seed).to(job.device)
     pool = _favouring_rare_clusters(start)
-    probe = pool[:: math.ceil(len(pool) / max(_ROWS_TO_SOLVE_ON, 10 * n_clusters))]
+    probe = pool[:: math.ceil(len(pool) / max(_ROWS_TO_SOLVE_ON, 30 * n_clusters))]
     rows, n_steps = inputs.take(probe), settings.pretrain_steps
+    means = cluster_means(rows, start[probe], n_clusters)[0]
     if trained_hidden:
         encoder[:-1] = [replace(layer, relu=True) for layer in trained_hidden]
         n_steps //= 4
     else:
         _bend_within_data(Stack(encoder[:-1]), rows, generator)
+        if n_clusters > _MANY_CLUSTERS and len(encoder) > 1:
+            _aim_at_means(encoder[0], means)
     _solve_last_layer(encoder, rows, centers[start[probe]])
 
     objective = Objective(job, inputs, neighbors, Network(encoder, decoder, centers), settings)
     objective.pool = pool
     # Moved much further, rows would teach the network that no border is safe, and it would drop them all.
-    limit = _MAX_REACH * _typical_gap(cluster_means(rows, start[probe], n_clusters)[0])
+    limit = _MAX_REACH * _typical_gap(means)
     objective.reach = (_neighbor_distances(inputs, neighbors) * settings.perturbation).clamp_max(limit)
     objective.freeze(centers[start], None)
     schedule = replace(settings.schedule, n_steps=n_steps, block=_BLOCK, decay_share=0.0)
@@ -95,6 +100,13 @@ def _bend_within_data(layers: Stack, rows: Tensor, generator: torch.Generator) -
         layer.weight.mul_(scales[:, None])
         layer.bias.copy_(-sums.gather(0, chosen)[0] * scales)
         rows = layer(rows)
+
+
+def _aim_at_means(layer: Layer, means: Tensor) -> None:
+    """Make a unit for each cluster, which wakes half way to its mean. Random units blur many small clusters."""
+    means = means[: len(layer.bias)]
+    layer.weight[: len(means)] = _AIM * means / means.square().sum(1, keepdim=True).clamp_min(1e-3)
+    layer.bias[: len(means)] = -_AIM / 2
 
 
 def _solve_last_layer(encoder: Stack, rows: Tensor, codes: Tensor) -> None:

@@ -50,6 +50,16 @@ def cluster_means(points: Tensor, labels: Tensor, n_clusters: int) -> tuple[Tens
     return totals / sizes.clamp_min(1)[:, None], sizes
 
 
+def farthest_first(points: Tensor, count: int) -> Tensor:
+    """Each centre is the point farthest from those before. Unlike k-means++, it ignores how large groups are."""
+    norms = points.square().sum(1)
+    closest, chosen = torch.full_like(norms, torch.inf), [norms.argmin()]
+    while len(chosen) < count:
+        distances = torch.addmv(norms, points, points[chosen[-1]], alpha=-2).add_(norms[chosen[-1]])
+        chosen.append(torch.minimum(closest, distances, out=closest).argmax())
+    return points[torch.stack(chosen)]
+
+
 def _plus_plus(points: Tensor, n_clusters: int, n_starts: int, generator: torch.Generator) -> Tensor:
     """Centres for all starts at once, (n_starts, n_clusters, d), chosen among a sample of the points."""
     size = min(max(4096, _SEEDING_ROWS_PER_CLUSTER * n_clusters), max(20_000, 20 * n_clusters))

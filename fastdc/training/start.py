@@ -15,7 +15,7 @@ from fastdc.graph.weights import average_over_neighbors, symmetric_graph, wide_g
 from fastdc.ops import nearest_center
 from fastdc.training.choose_k import choose_k
 from fastdc.training.communities import Communities
-from fastdc.training.kmeans import cluster_means, kmeans
+from fastdc.training.kmeans import cluster_means, farthest_first, kmeans, lloyd
 
 _FLOORS = (0.0, 0.1, 0.25, 0.5)  # the smallest group that counts as a cluster, as a share of n / K
 _BORDER_FIRST = 0.06  # the share of a community's inner weight in its volume
@@ -95,6 +95,9 @@ def _kmeans_partitions(
     views = [smooth[:, : max(16, 2 * n_clusters)].contiguous(), smooth]
     if cosine:
         views = [torch.nn.functional.normalize(view) for view in views]
+    sample = views[1][:: max(1, len(points) // max(_KMEANS_ROWS, 60 * n_clusters))].contiguous()
+    centers = lloyd(sample, farthest_first(sample, n_clusters), max_iter=3).centers  # for very uneven groups
+    yield nearest_center(views[1], centers)[0].numpy(force=True)
     stride = max(1, len(points) // max(_KMEANS_ROWS, min(250 * n_clusters, 20_000)))
     for attempt in range(count):
         view = views[attempt % 2]

@@ -57,9 +57,7 @@ def test_hundreds_of_uneven_clusters():
     X, y = large_data.blobs(48, 1 / np.arange(1, 201), 2)(np.random.default_rng(0), 20_000)
     model = MDEC(200, random_state=0).fit(X)
     assert model.embedding_.shape[1] == 64 and model.n_clusters_ == 200
-    assert (
-        clustering_accuracy(y, model.labels_) > 0.97
-    )  # the smallest have fewer rows than a row has neighbours
+    assert clustering_accuracy(y, model.labels_) > 0.99
 
 
 def test_targets_from_the_snapshot_equal_a_stored_p(blobs):
