@@ -103,6 +103,7 @@ def main() -> None:
     )
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--peer-seeds", type=int, default=5)
     options = parser.parse_args()
     results = Results(options.out / "results.jsonl")
 
@@ -114,7 +115,8 @@ def main() -> None:
     for name in options.sets:
         data = datasets.load(name, options.data)
         for seed, method in product(range(options.seeds), options.methods):
-            if not results.find(set=name, method=method, seed=seed):
+            is_wanted = method not in PEERS or seed < options.peer_seeds
+            if is_wanted and not results.find(set=name, method=method, seed=seed):
                 results.add(set=name, method=method, seed=seed, **measure(method, data, seed))
     print(*tables(results, options.sets), sep="\n\n")
     draw(results, [name for name in options.sets if name != "digits"], options.out / "accuracy_and_time.png")

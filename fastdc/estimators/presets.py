@@ -64,7 +64,7 @@ FAST: dict[str, Any] = PAPER | {
     "n_neighbors": 10,
     "quick_search": lambda shape: shape.n_rows > 20_000,
     "init": "graph",
-    "n_starts": lambda shape: _between(1, 20_000 / shape.n_rows, 3),
+    "n_starts": lambda shape: _between(1, 20_000 / shape.n_rows, 2),
     "layerwise": False,
     "hidden_dims": lambda shape: (_width(shape),),
     "embedding_dim": lambda shape: _between(10, shape.n_clusters + 6, 64),

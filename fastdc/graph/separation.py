@@ -1,7 +1,5 @@
 """Label-free measures of how well groups of rows stand apart."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -11,22 +9,20 @@ _WINDOWS = 4  # between the two means
 _SHRINKAGE = 0.05
 
 
-def separation(graphs: Sequence[sparse.csr_array], labels: np.ndarray, noise: float) -> float:
-    """Σ √volume × log(1 / conductance) over the clusters and the graphs.
+def separation(graph: sparse.csr_array, labels: np.ndarray, noise: float, doubt: float = 0.0) -> float:
+    """Σ √volume × log(1 / conductance) over the clusters.
 
     Modularity would rather halve a large group than keep a small one, and a normalised cut would rather
-    chip off crumbs; this lies between. Conductances below `noise` count as equally good.
+    chip off crumbs; this lies between. Conductances below `noise` count as equally good. The share `doubt`
+    of the graph's weight is added to each cut, since few edges leave a very small group by chance alone.
     """
-    total = 0.0
-    for graph in graphs:
-        sources = labels.repeat(np.diff(graph.indptr))
-        crosses = sources != labels[graph.indices]
-        weights = np.bincount(sources, graph.data, labels.max() + 1)
-        cuts = np.bincount(sources[crosses], graph.data[crosses], len(weights))
-        volumes = weights / max(weights.sum(), 1e-12)
-        conductances = cuts / np.maximum(weights * (1 - volumes), 1e-12)
-        total -= np.sqrt(volumes) @ np.log((conductances.clip(0, 1) + noise) / (1 + noise))
-    return float(total)
+    sources = labels.repeat(np.diff(graph.indptr))
+    crosses = sources != labels[graph.indices]
+    weights = graph.data / max(graph.data.sum(dtype=np.float64), 1e-12)
+    volumes = np.bincount(sources, weights, labels.max() + 1)
+    cuts = np.bincount(sources[crosses], weights[crosses], len(volumes)) + doubt
+    conductances = (cuts / np.maximum(volumes * (1 - volumes), 1e-12)).clip(0, 1)
+    return float(-np.sqrt(volumes) @ np.log((conductances + noise) / (1 + noise)))
 
 
 def valley_depth(first: Tensor, second: Tensor) -> float:

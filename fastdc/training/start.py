@@ -55,7 +55,7 @@ def find_start(
             contest.enter_communities(found, found.hierarchy().cut(n_clusters, 0), _PLAIN_TREE_HANDICAP)
 
     # The more of each row is noise, the less its own neighbours say, and the more the means do.
-    n_tries = 1 if n_clusters > _MANY_CLUSTERS else n_starts * (2 + round(10 * unseen))
+    n_tries = 1 if n_clusters > _MANY_CLUSTERS else max(2, n_starts) + round(10 * unseen * n_starts)
     for labels in _kmeans_partitions(points, neighbors, n_clusters, inputs.scaling.cosine, n_tries, seed):
         if np.bincount(labels, minlength=n_clusters).all():
             contest.enter(graphs, labels, labels, 1 + 0.3 * unseen**2)
@@ -78,7 +78,8 @@ class _Contest:
         means, sizes = cluster_means(self.points, torch.as_tensor(labels, device=self.points.device), count)
         explained = float((means - self.mean).square().sum(1) @ (sizes / len(labels))) / (self.variance or 1)
         compactness = -math.sqrt(count) * math.log(max(1 - explained, 0.05))
-        score = factor * (separation(graphs, groups, self.noise) + compactness)
+        near = separation(graphs[0], groups, self.noise, doubt=0.5 / len(labels))
+        score = factor * (near + separation(graphs[1], groups, self.noise) + compactness)
         if score > self.best:
             self.winner, self.best = labels, score
 
