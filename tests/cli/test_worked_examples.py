@@ -1,4 +1,4 @@
-"""Run the code in docs/examples and docs/report.md on small stand-ins for the user's files."""
+"""Run the code in the README, docs/examples and other pages on small stand-ins for the user's files."""
 
 import re
 import shlex
@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import scipy.io
 from scipy import sparse
+from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import HashingVectorizer
 
 import fastdc
@@ -35,9 +36,10 @@ def run_page(name):
     ):
         if language == "python":
             exec(compile(code, name, "exec"), variables)
-        else:
-            program, *arguments = shlex.split(code)
-            assert (program, main(arguments)) == ("fastdc", 0)
+        elif not code.startswith("pip install"):
+            for line in code.replace("\\\n", " ").splitlines():
+                program, *arguments = shlex.split(line)
+                assert (program, main(arguments)) == ("fastdc", 0)
     return SimpleNamespace(**variables)
 
 
@@ -139,3 +141,12 @@ def test_report_page():
     sys.modules["matplotlib.pyplot"].close("all")
     assert "proline" in Path("wine.html").read_text("utf-8")
     assert all(Path(name).read_bytes().startswith(b"\x89PNG") for name in ("map.png", "training.png"))
+
+
+def test_readme():
+    load_wine(as_frame=True).data.to_csv("data.csv", index=False)
+    page = run_page("../README.md")
+    assert clustering_accuracy(page.y, page.model.labels_) > 0.85
+    assert np.array_equal(page.labels, page.model.labels_[:5])
+    assert pd.read_csv("again.csv")["cluster"].equals(pd.read_csv("labels.csv")["cluster"])
+    assert "<html" in Path("report.html").read_text("utf-8")
