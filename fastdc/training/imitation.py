@@ -103,7 +103,7 @@ def _bend_within_data(layers: Stack, rows: Tensor, generator: torch.Generator) -
 
 
 def _aim_at_means(layer: Layer, means: Tensor) -> None:
-    """Make a unit for each cluster, which wakes half way to its mean. Random units blur many small clusters."""
+    """Give each cluster a unit that wakes half way to its mean. Random units blur many small clusters."""
     means = means[: len(layer.bias)]
     layer.weight[: len(means)] = _AIM * means / means.square().sum(1, keepdim=True).clamp_min(1e-3)
     layer.bias[: len(means)] = -_AIM / 2

@@ -51,7 +51,7 @@ def cluster_means(points: Tensor, labels: Tensor, n_clusters: int) -> tuple[Tens
 
 
 def farthest_first(points: Tensor, count: int) -> Tensor:
-    """Each centre is the point farthest from those before. Unlike k-means++, it ignores how large groups are."""
+    """Each centre is the point farthest from those before. Unlike k-means++, it ignores group sizes."""
     norms = points.square().sum(1)
     closest, chosen = torch.full_like(norms, torch.inf), [norms.argmin()]
     while len(chosen) < count:
