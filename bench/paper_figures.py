@@ -15,7 +15,7 @@ class Sweep(NamedTuple):
 
 SWEEPS = {
     "n_neighbors": Sweep("k", 3, (1, 5, 9), zero_is_idec=True),
-    "clustering_weight": Sweep("γ", 0.1, (0.05, 0.5, 5.0), zero_is_idec=False),
+    "clustering_weight": Sweep("γ", 0.1, (0.05, 0.5), zero_is_idec=False),
     "manifold_weight": Sweep("δ", 0.3, (0.1, 0.6, 0.9), zero_is_idec=True),
 }
 
