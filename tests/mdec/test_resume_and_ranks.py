@@ -63,7 +63,7 @@ def test_a_killed_fit_resumes_to_the_same_result(tmp_path, data):
 
 
 def test_two_ranks_survive_a_kill_and_end_with_one_model(tmp_path, data):
-    params = SHORT | {"preset": "paper"}
+    params = SHORT | {"preset": "paper", "random_state": 0}
     survivor, killed = launch(tmp_path, params, fatal_step=20, size=2)
     assert killed == -signal.SIGKILL and survivor != 0
     assert launch(tmp_path, params, size=2) == [0, 0]
