@@ -9,12 +9,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv, parquet
 
 from bench import datasets
+
+PARTS = ("start", "npy", "parquet", "csv", "predict", "report")
 
 # The script that a user would otherwise write, with each step timed.
 BY_HAND = """
@@ -69,11 +73,12 @@ def start_up() -> None:
     show("a bad argument", min(command("fit", "a.csv", "-k", "many", status=2) for _ in range(5)), 0.3)
 
 
-def files(X: np.ndarray, folder: Path, formats: list[str]) -> None:
-    import pyarrow as pa
-    from pyarrow import csv, parquet
+def as_table(X: np.ndarray) -> pa.Table:
+    return pa.table({f"x{number}": column for number, column in enumerate(np.ascontiguousarray(X.T))})
 
-    table = pa.table({f"pixel{number}": column for number, column in enumerate(np.ascontiguousarray(X.T))})
+
+def files(X: np.ndarray, folder: Path, formats: list[str]) -> None:
+    table = as_table(X)
     np.save(folder / "data.npy", X)
     parquet.write_table(table, folder / "data.parquet")
     csv.write_csv(table, folder / "data.csv")
@@ -106,22 +111,37 @@ def report(X: np.ndarray, folder: Path) -> None:
     show("its size", page.stat().st_size / 1e6, 5, unit="MB")
 
 
+def predict(X: np.ndarray, folder: Path) -> None:
+    data, model = folder / "data.npy", folder / "model.safetensors"
+    np.save(data, X)
+    command("fit", data, "-k", 10, "--model", model)
+    script = "import sys, numpy, fastdc; fastdc.load(sys.argv[1]).describe(numpy.load(sys.argv[2]))"
+    by_hand = seconds(lambda: subprocess.run([sys.executable, "-c", script, model, data], check=True))
+    measured = command("predict", model, data, "-o", folder / "labels.csv")
+    show("`fastdc predict`", measured, by_hand, "a script that does the same and writes nothing")
+
+
+def run(X: np.ndarray, parts: Sequence[str]) -> None:
+    print("\n| what | measured | limit | met | the limit's basis |\n|---|---|---|---|---|")
+    if "start" in parts:
+        start_up()
+    with tempfile.TemporaryDirectory() as folder:
+        if formats := [part for part in parts if part in ("npy", "parquet", "csv")]:
+            files(X, Path(folder), formats)
+        if "predict" in parts:
+            predict(X, Path(folder))
+        if "report" in parts:
+            report(X, Path(folder))
+
+
 def main() -> None:
-    parts = ("start", "npy", "parquet", "csv", "report")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--data", type=Path, default=datasets.DEFAULT_FOLDER, help="the folder with mnist.npz"
     )
-    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     args = parser.parse_args()
-    print("| what | measured | limit | met | the limit's basis |\n|---|---|---|---|---|")
-    if "start" in args.only:
-        start_up()
-    with tempfile.TemporaryDirectory() as folder:
-        if formats := [part for part in args.only if part in ("npy", "parquet", "csv")]:
-            files(datasets.load("mnist", args.data).X, Path(folder), formats)
-        if "report" in args.only:
-            report(datasets.load("mnist", args.data).X, Path(folder))
+    run(datasets.load("mnist", args.data).X, args.only)
 
 
 if __name__ == "__main__":

@@ -67,13 +67,15 @@ def mapped(path: Path, source: Callable[[], Source], n_rows: int, dtype: str) ->
     return np.load(path, mmap_mode="r"), np.load(labels_path)
 
 
-def topics(n_rows: int, n_columns: int, density: float, n_topics: int) -> tuple[sparse.csr_array, np.ndarray]:
-    """A weighted word from each stretch of the vocabulary; a tenth of them follow the row's topic."""
+def topics(
+    n_rows: int, n_columns: int, density: float, n_topics: int, share: float = 0.1
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """A weighted word from each stretch of the vocabulary; `share` of them follow the row's topic."""
     rng, count = np.random.default_rng(0), round(n_columns * density)
     stretch, y = n_columns // count, rng.integers(n_topics, size=n_rows)
     columns = rng.integers(stretch, size=(n_rows, count), dtype=np.int32)
     favourites = rng.integers(stretch, size=(n_topics, count), dtype=np.int32)
-    np.copyto(columns, favourites[y], where=rng.random(columns.shape, np.float32) < 0.1)
+    np.copyto(columns, favourites[y], where=rng.random(columns.shape, np.float32) < share)
     columns += np.arange(count, dtype=np.int32) * stretch
     entries = (
         rng.random(columns.size, np.float32),

@@ -38,19 +38,30 @@ def evoc(X: Any, n_clusters: int, seed: int) -> np.ndarray:
 
 
 def leiden(X: Any, n_clusters: int, seed: int) -> np.ndarray:
-    """PCA to 50, 15 neighbours from hnswlib, and igraph's Leiden with its resolution bisected toward K."""
-    import hnswlib
-    import igraph
-
+    """PCA to 50, 15 neighbours from hnswlib, and `graph_leiden`."""
     points = dense(X)
     if points.shape[1] > 50:
         points = PCA(50, random_state=seed).fit_transform(points)
+    neighbors = hnswlib_neighbors(points, 15, seed).ravel()
+    sources = np.arange(len(points)).repeat(15)
+    return graph_leiden(sparse.coo_array((np.ones(len(sources)), (sources, neighbors))), n_clusters)
+
+
+def hnswlib_neighbors(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    import hnswlib
+
     index = hnswlib.Index("l2", points.shape[1])
     index.init_index(len(points), M=12, ef_construction=40, random_seed=seed)
     index.add_items(points)
     index.set_ef(30)
-    neighbors = index.knn_query(points, 16)[0][:, 1:].astype(np.int64)
-    graph = igraph.Graph(len(points), np.column_stack([np.arange(len(points)).repeat(15), neighbors.ravel()]))
+    return index.knn_query(points, count + 1)[0][:, 1:].astype(np.int64)
+
+
+def graph_leiden(adjacency: Any, n_clusters: int) -> np.ndarray:
+    """igraph's Leiden, with its resolution bisected toward K."""
+    import igraph
+
+    graph = igraph.Graph(adjacency.shape[0], np.column_stack(adjacency.tocoo().coords))
     low, high, runs = 1e-3, 30.0, []
     for _ in range(8):
         resolution = (low * high) ** 0.5

@@ -11,7 +11,7 @@ from unittest import mock
 from bench.datasets import DEFAULT_FOLDER
 
 KERNEL_PARTS = ("sizes", "huge", "repeat", "bandwidth", "chains")
-DEFAULT_PARTS = ("sizes", "huge", "repeat", "fits", "bandwidth", "chains", "step")
+DEFAULT_PARTS = ("sizes", "huge", "repeat", "fits", "bandwidth", "chains", "replay", "step")
 
 
 def main() -> None:
@@ -44,6 +44,7 @@ def main() -> None:
         "fits": ("Whole fits against the CPU's", lambda: fits.compare(device, options.data)),
         "bandwidth": ("Bandwidth", lambda: kernel_times.bandwidth(device)),
         "chains": ("Chains", lambda: kernel_times.chains(device, variants)),
+        "replay": ("Steps as CUDA graphs", lambda: fits.replay(device, options.data)),
         "step": ("The paper's step", lambda: fits.step(device, variants)),
         "long": ("Long fits", lambda: fits.long(device, options.data)),
     }

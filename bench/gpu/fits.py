@@ -1,8 +1,10 @@
 """Whole fits and the training step on a GPU."""
 
+import os
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -12,8 +14,9 @@ from bench.datasets import Dataset, load
 from bench.gpu.kernel_times import timed
 from bench.ratios import markdown, table
 from bench.speed.op_workloads import clustered
-from bench.speed.training_workloads import Training
+from bench.speed.training_workloads import REPLAYED, Training
 from fastdc.metrics import clustering_accuracy
+from fastdc.training.replay import SWITCH
 
 ACCURACY_SLACK = 0.03  # a GPU draws other random numbers, so its fit is in effect another seed's
 
@@ -38,10 +41,27 @@ def compare(device: str, folder: Path) -> None:
         raise SystemExit("\n".join(failures))
 
 
+def replay(device: str, folder: Path) -> None:
+    """Steps as CUDA graphs must give the labels of steps launched one by one."""
+    data = load("mnist", folder) if device == "cuda" else _blobs(200, 8, 3, device)
+    paper = {"preset": "paper", "pretrain_steps": 1000 if device == "cuda" else 8, "max_iter": 5}
+    rows = []
+    for params in ({}, paper):
+        _fit(fastdc.MDEC, data, device=device, **params)
+        runs = []
+        for switch in "01":
+            with mock.patch.dict(os.environ, {SWITCH: switch}):
+                runs.append(_fit(fastdc.MDEC, data, device=device, **params))
+        if not np.array_equal(runs[0][0], runs[1][0]):
+            raise SystemExit(f"replayed steps gave other labels with {params or 'the defaults'}")
+        rows.append((str(params or "defaults"), *(f"{seconds:.2f}" for *_, seconds in runs)))
+    print(markdown(("settings", "seconds, launched", "seconds, replayed"), rows))
+
+
 def step(device: str, variants: tuple[str, ...]) -> None:
     n, count = (70_000, 140) if device == "cuda" else (20, 1)
     X, group = clustered(n, 10, 784)[0], f"{count} paper-sized steps"
-    variants += ("autocast", "matrix products alone") if device == "cuda" else ()
+    variants += (REPLAYED, "autocast", "matrix products alone") if device == "cuda" else ()
     print(table([timed(group, v, Training(X, device).steps(v, count), device) for v in variants]))
 
 

@@ -18,7 +18,7 @@ K = 10
 PIXELS, SCORES, EMBEDDINGS = "MNIST", "MNIST's 50 unit PCA scores", "news20_minilm, unit rows"
 # M, ef_construction and ef. Of (12, 40), (8, 48) and (16, 28), each with the least ef that reaches
 # a recall of 0.98, these were the fastest.
-HNSWLIB_SETTINGS = {PIXELS: (12, 40, 28), SCORES: (16, 28, 28)}
+HNSWLIB_SETTINGS = {PIXELS: (12, 40, 32), SCORES: (16, 28, 28)}
 
 
 class Problem:

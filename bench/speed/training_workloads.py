@@ -26,6 +26,7 @@ from fastdc.training.settings import Settings
 from fastdc.training.stage import Job
 
 N_CLUSTERS = 10
+REPLAYED = "fastdc, as a CUDA graph"
 
 
 class Training:
@@ -65,9 +66,9 @@ class Training:
         """`count` steps, which give their mean loss."""
         if variant == "matrix products alone":
             return self._products(count)
-        if variant == "fastdc":
+        if variant in ("fastdc", REPLAYED):
             self._refresh()
-            run = partial(self._runner().run, self.objective, count, PAPER["learning_rate"])
+            run = partial(self._runner(variant == REPLAYED).run, count, PAPER["learning_rate"])
             return lambda: sum(run())
 
         P, _ = reference.refresh(self.model, self.X)
@@ -88,10 +89,14 @@ class Training:
     def _refresh(self) -> Tensor:
         return algorithm1.refresh(self.objective, self.neighbors.new_zeros(len(self.X)))
 
-    def _runner(self) -> StepRunner:
+    def _runner(self, replays: bool = False) -> StepRunner:
         weights = self.objective.weights
         lowered = weights if self.job.bfloat16 else ()
-        return StepRunner([*weights, self.objective.network.centers], "benchmark", lowered=lowered)
+        parameters, replay = (
+            [*weights, self.objective.network.centers],
+            self.job.generator if replays else None,
+        )
+        return StepRunner(self.objective, parameters, "benchmark", lowered=lowered, replay=replay)
 
     def _products(self, count: int) -> Workload:
         """Every product of a step, in the number format that fastdc uses here, into memory that is ready."""

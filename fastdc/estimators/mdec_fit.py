@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -33,6 +34,7 @@ from fastdc.training.objective import Objective
 from fastdc.training.pretrain import pretrain
 from fastdc.training.progress import Progress
 from fastdc.training.ranks import join_ranks
+from fastdc.training.replay import is_replay_wanted
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job
 from fastdc.training.start import find_start
@@ -75,6 +77,8 @@ class Fit:
         job = self.job
         job.progress.note(f"scaling {len(self.sample):,} rows")
         self.inputs = self._scaled("scaling", self.values["n_components"])
+        if is_replay_wanted(job.device) and self.inputs.resident is not None and job.ranks.size == 1:
+            self.job = replace(job, replays=True)
         neighbors = self._neighbors()
         start = self._partition(neighbors) if self.values["init"] == "graph" or self._is_auto else None
         neighbors = neighbors[:, : self.values["n_neighbors"]].contiguous()

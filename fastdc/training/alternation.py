@@ -45,7 +45,7 @@ class Alternation:
     ) -> None:
         self.inputs, self.graph, self.settings, self.generator = inputs, graph, settings, generator
         self.layers = [layer.requires_grad_() for layer in layers]
-        self.runner = StepRunner(self.layers, STAGE)
+        self.runner = StepRunner(self.objective, self.layers, STAGE)
         # Z Zᵀ has eigenvalues near a cluster's size and L near the degree; their ratio makes γ portable.
         self.gamma = settings.cut_weight * len(graph) / (settings.n_clusters * (graph.mean_degree or 1))
         # The first guess at P is Z itself, with noise to give it full rank.
@@ -62,7 +62,7 @@ class Alternation:
         for index, done in enumerate(range(0, settings.max_iter, settings.update_interval)):
             n_steps = min(settings.update_interval, settings.max_iter - done)
             rate = settings.learning_rate * settings.learning_rate_decay**index
-            terms = self.runner.run(self.objective, n_steps, rate)
+            terms = self.runner.run(n_steps, rate)
             before = self.codes.argmax(1)
             self.cluster()
             changed = float((self.codes.argmax(1) != before).float().mean())

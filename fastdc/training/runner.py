@@ -1,12 +1,13 @@
 """The one step runner: gradients from an objective, then a fused update of all parameters at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from fastdc.training.ranks import ALONE, Ranks
+from fastdc.training.replay import Replay, Step
 
 _STEPS_BETWEEN_FLUSHES = 128
 _NEGLIGIBLE_MOMENT = 1e-25
@@ -28,23 +29,32 @@ class StepRunner:
     Each parameter and its `.grad` become views of one flat buffer, so that a step is one fused update
     and, across ranks, one reduction. Those in `lowered` are bfloat16 copies of float32 master weights
     until `finish`.
+
+    `objective` overwrites every parameter's `.grad` and returns a vector of loss terms. One that uses
+    autograd, which adds to `.grad`, first overwrites `gradients`. With `replay`, the generator that it draws
+    from, steps run as a CUDA graph.
     """
 
     def __init__(
         self,
+        objective: Step,
         parameters: Sequence[Tensor],
         stage: str,
         optimizer: str = "adam",
         momentum: float = 0.9,
         lowered: Sequence[Tensor] = (),
         ranks: Ranks = ALONE,
+        replay: torch.Generator | None = None,
     ) -> None:
+        self.objective = objective
+        self._replay = None if replay is None else Replay(self._step, replay)
         self.stage, self.optimizer, self.momentum, self.ranks = stage, optimizer, momentum, ranks
         self.parameters = [*lowered, *(p for p in parameters if not any(p is other for other in lowered))]
         self.weights = torch.cat([p.detach().flatten() for p in self.parameters])
         self.gradients = torch.zeros_like(self.weights)
         self.moments = [torch.zeros_like(self.weights) for _ in range(2 if optimizer == "adam" else 1)]
         self.n_steps = self.weights.new_zeros((), dtype=torch.float32)
+        self.rate = self.weights.new_zeros(())  # a tensor, so that a replayed step sees it change
         self.n_lowered = sum(p.numel() for p in lowered)
         self.low_weights = self.weights[: self.n_lowered].bfloat16()
         self.low_gradients = torch.zeros_like(self.low_weights)
@@ -52,16 +62,12 @@ class StepRunner:
         _bind(self.parameters, self.weights, self.gradients)
         _bind(lowered, self.low_weights, self.low_gradients)
 
-    def run(self, objective: Callable[[], Tensor], n_steps: int, learning_rate: float) -> list[float]:
-        """Take `n_steps` steps and return the mean of each loss term.
-
-        `objective` overwrites every parameter's `.grad` and returns a vector of loss terms. One that uses
-        autograd, which adds to `.grad`, calls `self.gradients.zero_()` first.
-        """
-        totals = self.weights.new_zeros(())
+    def run(self, n_steps: int, learning_rate: float) -> list[float]:
+        """Take `n_steps` steps and return the mean of each loss term."""
+        self.rate.fill_(learning_rate)
+        step, totals = self._replay or self._step, self.weights.new_zeros(())
         for _ in range(n_steps):
-            totals = objective().detach() + totals
-            self._update(learning_rate)
+            totals = step() + totals
             self._flush_denormals()
         means = self.ranks.mean(totals.reshape(-1) / n_steps)
         if not (means.sum() + self.weights.sum()).isfinite():
@@ -70,6 +76,7 @@ class StepRunner:
 
     def finish(self) -> None:
         """Give each parameter its own float32 memory again."""
+        self._replay = None
         _bind(self.parameters, self.weights, self.gradients)
         for parameter in self.parameters:
             parameter.data, parameter.grad = parameter.data.clone(), None
@@ -85,19 +92,20 @@ class StepRunner:
         self.low_weights.copy_(self.weights[: self.n_lowered])
         self._since_flush = int(self.n_steps) % _STEPS_BETWEEN_FLUSHES
 
-    def _update(self, learning_rate: float) -> None:
+    def _step(self) -> Tensor:
+        terms = self.objective().detach()
+        self._update()
+        return terms
+
+    def _update(self) -> None:
         # These are the kernels behind torch.optim's fused=True, whose wrapper costs more than a small step.
         if self.n_lowered:
             self.gradients[: self.n_lowered] = self.low_gradients
         self.ranks.mean(self.gradients)
         self.n_steps += 1
-        weights, gradients, first, second = (
-            [self.weights],
-            [self.gradients],
-            self.moments[:1],
-            self.moments[1:],
-        )
-        options: dict[str, Any] = {"lr": learning_rate, "weight_decay": 0.0, "maximize": False}
+        weights, gradients = [self.weights], [self.gradients]
+        first, second = self.moments[:1], self.moments[1:]
+        options: dict[str, Any] = {"lr": self.rate, "weight_decay": 0.0, "maximize": False}
         if self.optimizer == "adam":
             options |= {"beta1": self.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
             torch._fused_adam_(weights, gradients, first, second, [], [self.n_steps], **options)

@@ -28,6 +28,7 @@ class Job:
     checkpoint: Checkpoint
     progress: Progress
     generator: torch.Generator
+    replays: bool = False  # steps run as CUDA graphs
 
     def reseed(self, stage: str, step: int) -> None:
         """Each block draws from its own stream, so that a resumed fit needs no stored random state."""
@@ -74,9 +75,16 @@ def train(
     look: Callable[[Record], bool] = lambda record: False,
 ) -> Record:
     """Train `weights`, and `centers` if given. `look` runs around each block, and may end the stage."""
-    parameters = [*weights, *([] if centers is None else [centers])]
-    lowered = weights if job.bfloat16 else ()
-    runner = StepRunner(parameters, stage, schedule.optimizer, schedule.momentum, lowered, job.ranks)
+    runner = StepRunner(
+        objective,
+        [*weights, *([] if centers is None else [centers])],
+        stage,
+        schedule.optimizer,
+        schedule.momentum,
+        lowered=weights if job.bfloat16 else (),
+        ranks=job.ranks,
+        replay=job.generator if job.replays else None,
+    )
     record = Record()
     if stored := job.checkpoint.stages.get(stage):
         record = Record(**stored["record"])
@@ -86,7 +94,7 @@ def train(
         while not record.finished and not look(record) and record.step < schedule.n_steps:
             count = min(schedule.block, schedule.n_steps - record.step)
             job.reseed(stage, record.step)
-            record.losses = runner.run(objective, count, schedule.rate(record.step + count / 2))
+            record.losses = runner.run(count, schedule.rate(record.step + count / 2))
             if sum(record.losses) > _RUNAWAY_LOSS:
                 raise DivergenceError(stage, f"the loss grew to {sum(record.losses):.3g}")
             record.step += count
