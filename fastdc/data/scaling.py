@@ -20,7 +20,7 @@ _NUMBERS_FOR_AXES = 1 << 25
 _WIDE = 48  # columns
 _MANY_DIRECTIONS = 5.0
 _LONG_ROW = 3.0  # times the 99th percentile of the lengths
-_TINY = 1e-20
+_TINY, _HUGE = 1e-20, 1e30
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,20 @@ class Scaling:
             few = densify(few)
         shift, factor, is_table = shift_and_factor(few, scale)
         scaling = cls(None, None, shift, factor, False, np.inf)
-        few = scaling._in_units(few)
+        few, lengths = scaling._measured(few)
         cosine = metric == "cosine" or (metric == "auto" and not is_table and _has_many_directions(few))
-        long_length = _LONG_ROW * float(row_lengths(few).quantile(0.99, interpolation="lower")) or np.inf
+        long_length = _LONG_ROW * float(lengths.quantile(0.99, interpolation="lower")) or np.inf
         scaling = replace(scaling, counts=counts, words=words, cosine=cosine, long_length=long_length)
 
-        block = scaling._with_lengths_set(scaling._in_units(rows.take()))
+        block, lengths = scaling._measured(rows.take())
+        block = scale_rows_(block, scaling._length_factors(lengths))
         variance = float(row_lengths(block).square().mean())
         if n_components:
             mean, axes, seen = principal_axes(block, n_components)
             variance -= float(mean.square().sum())
             unseen_share = max(0.0, 1 - float(seen.sum()) / max(variance, _TINY))
             scaling = replace(scaling, mean=mean.cpu(), axes=axes.cpu(), unseen_share=unseen_share)
-        outputs = scaling._finished(scaling._projected(block))
+        outputs = scaling._finished(scaling._projected(block, torch.ones_like(lengths)))
         mean_square = float(row_lengths(outputs).square().mean()) / outputs.shape[1]
         return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
 
@@ -85,17 +86,20 @@ class Scaling:
 
     def apply(self, block: Block) -> Block:
         """The network's input in float32. It is sparse if `block` is and nothing shifts or projects it."""
-        return self._finished(self._projected(self._with_lengths_set(self._in_units(block))))
+        block, lengths = self._measured(block)
+        return self._finished(self._projected(block, self._length_factors(lengths)))
 
     def apply_with_loss(self, block: Block) -> tuple[Block, Tensor]:
         """Also how much of each row the input does not show, as a share of the data's variance."""
-        block = self._in_units(block)
-        excess = (row_lengths(block) / self.long_length).clamp_min(1).log().square()
-        block = self._with_lengths_set(block)
-        scores = self._projected(block)
+        block, lengths = self._measured(block)
+        factors, excess = (
+            self._length_factors(lengths),
+            (lengths / self.long_length).clamp_min(1).log().square(),
+        )
+        scores = self._projected(block, factors)
         if self.mean is not None:
-            toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0]
-            squares = row_lengths(block).square() - 2 * toward_mean + float(self.mean.square().sum())
+            toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0] * factors
+            squares = (lengths * factors).square() - 2 * toward_mean + float(self.mean.square().sum())
             excess += (squares - row_lengths(scores).square()).clamp_min(0) / self.variance
         return self._finished(scores), excess
 
@@ -124,18 +128,27 @@ class Scaling:
         factors = self.factor.numpy()[block.indices] if self.factor.ndim else float(self.factor)
         return with_values(block, (block.data * factors).astype(np.float32, copy=False))
 
-    def _with_lengths_set(self, block: Block) -> Block:
-        lengths = row_lengths(block).clamp_min_(_TINY)
-        if self.cosine:
-            return scale_rows_(block, 1 / lengths)
-        ratios = (lengths / self.long_length).clamp_min_(1)
-        return scale_rows_(block, (1 + ratios.log()) / ratios) if ratios.max() > 1 else block
+    def _measured(self, block: Block) -> tuple[Block, Tensor]:
+        """A copy in the model's units, and its rows' lengths."""
+        block = self._in_units(block)
+        lengths = row_lengths(block)
+        if lengths.max() > _HUGE:  # such as the largest float standing for "no data"
+            (block if isinstance(block, Tensor) else torch.from_numpy(block.data)).clamp_(-_HUGE, _HUGE)
+            lengths = row_lengths(block)
+        return block, lengths
 
-    def _projected(self, block: Block) -> Block:
+    def _length_factors(self, lengths: Tensor) -> Tensor:
+        if self.cosine:
+            return 1 / lengths.clamp_min(_TINY)
+        ratios = (lengths / self.long_length).clamp_min_(1)
+        return (1 + ratios.log()) / ratios
+
+    def _projected(self, block: Block, factors: Tensor) -> Block:
+        """The rows times `factors`, on the axes. The factors go last, when there are fewer columns."""
         if self.mean is None or self.axes is None:
-            return block
-        device = block.device if isinstance(block, Tensor) else "cpu"
-        return multiply(block, self.axes.to(device)).sub_((self.mean @ self.axes).to(device))
+            return scale_rows_(block, factors)
+        axes, offset = self.axes.to(factors.device), (self.mean @ self.axes).to(factors.device)
+        return multiply(block, axes).mul_(factors[:, None]).sub_(offset)
 
     def _finished(self, block: Block) -> Block:
         if self.cosine and self.axes is not None:

@@ -9,6 +9,7 @@ from fastdc.data.blocks import Block
 _NARROW_TABLE = 48  # columns; below this, data is a table and not an image or an embedding
 _UNIT_GAP = 8.0  # ranges this far apart are different units
 _TAIL = 0.005
+_NUMBERS_FOR_A_GLANCE, _ROWS_FOR_A_GLANCE = 100_000, 250
 _FAR_ORIGIN = 30.0  # an origin this many variances from the data says nothing about it
 
 
@@ -20,6 +21,16 @@ def shift_and_factor(block: Block, scale: str) -> tuple[Tensor | None, Tensor, b
             return None, _inverse(peaks), True
         return None, _inverse(peaks.max()), False
 
+    # Wide data seldom needs each column's range exactly, and sorting all its columns is slow.
+    stride = min(block.numel() // _NUMBERS_FOR_A_GLANCE, len(block) // _ROWS_FOR_A_GLANCE)
+    if stride > 1:
+        shift, size, is_table = _from_ranges(block[::stride], scale)
+        if size.ndim == 0 and size > 0:
+            return shift, size, is_table
+    return _from_ranges(block, scale)
+
+
+def _from_ranges(block: Tensor, scale: str) -> tuple[Tensor | None, Tensor, bool]:
     ordered = torch.from_numpy(np.sort(block.T.numpy(force=True), axis=1))  # (columns, rows)
     tail = max(int(_TAIL * len(block)), int(len(block) >= 50))
     low, middle, high = ordered[:, [tail, len(block) // 2, -1 - tail]].double().T

@@ -20,20 +20,16 @@ from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
 from fastdc.training.alternation import STAGE
 from fastdc.training.calibration import Confidence
-from fastdc.training.graph_evidence import Evidence, one_hot
+from fastdc.training.graph_evidence import Evidence
 from fastdc.training.graph_labeller import GraphLabeller, NodeEncoder, Verdict
 from fastdc.training.graph_recipes import from_random_layers, from_start
-from fastdc.training.graph_start import (
-    count_clusters,
-    spectral_features,
-    unit_rows,
-    vote,
-)
+from fastdc.training.graph_start import count_clusters, spectral_features, unit_rows, vote
 from fastdc.training.hardware import pick_device
 from fastdc.training.kmeans import cluster_means
 from fastdc.training.progress import Progress
 from fastdc.training.runner import DivergenceError
 from fastdc.training.start import find_start
+from fastdc.training.voting import one_hot
 
 
 class Fit(NamedTuple):

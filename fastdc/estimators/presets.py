@@ -1,6 +1,7 @@
 """MDEC's presets. An entry that is a function depends on the `Shape` of the training data."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -20,12 +21,20 @@ def _autoencoder_steps(shape: Shape) -> int:
 
 
 def _width(shape: Shape) -> int:
-    return _between(512, shape.n_clusters + 256, 2048)
+    return _between(256, 4 * math.sqrt(shape.n_rows), 512) // 64 * 64
 
 
-def _round(shape: Shape) -> int:
-    """The steps between two refreshes of the fast preset."""
-    return _between(6, 0.35 * math.sqrt(shape.n_rows), 160)
+def _code_size(shape: Shape) -> int:
+    return _between(10, shape.n_clusters + 6, 32 if shape.n_clusters <= 128 else 64)
+
+
+def _round(shape: Shape) -> float:
+    """The steps between two refreshes. With many clusters, a step costs more and gains less."""
+    return min(shape.n_rows / 400, 0.35 * math.sqrt(shape.n_rows), 160) / (1 + shape.n_clusters / 200)
+
+
+def _rounds(count: int, fewest: int) -> Callable[[Shape], int]:
+    return lambda shape: count * max(fewest, round(_round(shape)))
 
 
 PAPER: dict[str, Any] = {
@@ -67,16 +76,15 @@ FAST: dict[str, Any] = PAPER | {
     "n_starts": lambda shape: _between(1, 20_000 / shape.n_rows, 2),
     "layerwise": False,
     "hidden_dims": lambda shape: (_width(shape),),
-    "embedding_dim": lambda shape: _between(10, shape.n_clusters + 6, 64),
+    "embedding_dim": _code_size,
     "alpha": 10.0,
     "clustering_weight": 1.0,
     "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
     "learning_rate": 5e-3,
     "decay_share": 1.0,
-    "pretrain_steps": lambda shape: 2 * _round(shape),
-    "update_interval": _round,
-    "tol": 0.0,
-    "max_iter": lambda shape: 3 * _round(shape),
+    "pretrain_steps": _rounds(2, fewest=4),
+    "update_interval": _rounds(1, fewest=4),
+    "max_iter": _rounds(3, fewest=4),
     "perturbation": 0.25,
     "anchor": 0.4,
 }
@@ -87,8 +95,10 @@ THOROUGH: dict[str, Any] = FAST | {
     "n_starts": 4,
     "hidden_dims": lambda shape: (_width(shape), 256),
     "learning_rate": 2e-3,
-    "pretrain_steps": lambda shape: 10 * _round(shape),
-    "max_iter": lambda shape: 22 * _round(shape),
+    "pretrain_steps": _rounds(10, fewest=10),
+    "update_interval": _rounds(1, fewest=10),
+    "tol": 0.0,
+    "max_iter": _rounds(22, fewest=10),
     "perturbation": 0.35,
     "anchor": 0.1,
 }

@@ -26,29 +26,25 @@ class Hierarchy:
     extents: np.ndarray  # (2m − 1, 2) where each node starts and stops in `leaves`
 
     @classmethod
-    def build(
-        cls, near: sparse.csr_array, wide: sparse.csr_array, centroids: Tensor, sizes: np.ndarray
-    ) -> "Hierarchy":
+    def build(cls, near: np.ndarray, wide: np.ndarray, centroids: Tensor, sizes: np.ndarray) -> "Hierarchy":
         """Where the `near` links are silent the `wide` ones decide, and then the centroids."""
-        volumes = near.sum(axis=1) / near.sum()
-        links = (
-            (near / near.sum() + wide * (_WIDE_SHARE / max(wide.sum(), 1e-9))).astype(np.float32).toarray()
-        )
+        links = near / near.sum()
+        volumes = links.sum(axis=1)
+        links += wide * (_WIDE_SHARE / max(wide.sum(), 1e-9))
         squares = torch.cdist(centroids, centroids).square_().numpy(force=True)
         links += _GEOMETRY_SHARE * np.outer(volumes, volumes) / (1e-3 + squares / (squares.mean() or 1))
         children = _average_linkage(links, volumes)
 
-        m = len(sizes)
-        totals = np.zeros((2 * m - 1, 2), np.int64)  # rows and communities
-        totals[:m] = np.stack([sizes, np.ones_like(sizes)], axis=1)
-        for node, (left, right) in enumerate(children, m):
-            totals[node] = totals[left] + totals[right]
-        starts = np.zeros(2 * m - 1, np.int64)
-        for node, (left, right) in reversed(list(enumerate(children, m))):
-            starts[left], starts[right] = starts[node], starts[node] + totals[left, 1]
-        return cls(
-            links, children, totals[:, 0], starts[:m].argsort(), np.stack([starts, starts + totals[:, 1]], 1)
-        )
+        m, merges = len(sizes), children.tolist()
+        n_rows, n_leaves = sizes.tolist(), [1] * m
+        for left, right in merges:
+            n_rows.append(n_rows[left] + n_rows[right])
+            n_leaves.append(n_leaves[left] + n_leaves[right])
+        starts = [0] * (2 * m - 1)
+        for node, (left, right) in reversed(list(enumerate(merges, m))):
+            starts[left], starts[right] = starts[node], starts[node] + n_leaves[left]
+        extents = np.cumsum([starts, n_leaves], axis=0).T
+        return cls(links, children, np.array(n_rows), np.argsort(starts[:m]), extents)
 
     def under(self, node: int) -> np.ndarray:
         return self.leaves[slice(*self.extents[node])]

@@ -80,6 +80,7 @@ def exact_neighbors(rows: Tensor | sparse.csr_array, k: int) -> tuple[Tensor, Te
     doubtful = torch.ones(n, dtype=torch.bool, device=device)
     n_candidates = min(k + SPARE_CANDIDATES, n - 1)
     max_queries, tile_size = TILE_SHAPES.get(device.type, TILE_SHAPES["cpu"])
+    max_queries *= max(1, tile_size // n)
 
     with torch.autocast(device.type, enabled=False):
         for dtype in (torch.float32, torch.float64):

@@ -31,18 +31,19 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
     network, settings, ranks = objective.network, objective.settings, objective.job.ranks
     codes = encode(network.encoder, objective.inputs, ranks)
     shard = ranks.shard(len(codes))
-    labels, frequency = ops.assignment_summary(
-        codes[shard.start : shard.stop], network.centers, settings.alpha
-    )
-    if not ranks.sum(frequency).isfinite().all():
+    own = codes[shard.start : shard.stop]
+    if not codes.sum().isfinite():
         raise DivergenceError(STAGE, "the codes are no longer finite")
     if settings.layerwise:
-        objective.freeze(codes, frequency)
-    else:  # dividing by the frequencies would inflate rare groups
-        # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
-        anchor = settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2
-        anchors = (_FEW_ROWS / torch.bincount(start)).clamp(anchor, 1)
-        objective.freeze(codes.lerp_(network.centers[start], anchors[start, None]), None)
+        labels, frequency = ops.assignment_summary(own, network.centers, settings.alpha)
+        objective.freeze(codes, ranks.sum(frequency))
+        return labels
+    labels = ops.nearest_center(own, network.centers)[0]
+    # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
+    anchor = settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2
+    anchors = (_FEW_ROWS / torch.bincount(start)).clamp(anchor, 1)
+    codes.lerp_(network.centers[start], anchors[start, None])
+    objective.freeze(codes, None)  # dividing by the frequencies would inflate rare groups
     return labels
 
 

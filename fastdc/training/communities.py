@@ -20,6 +20,7 @@ class Communities:
     labels: np.ndarray  # each row's community
     graphs: list[sparse.csr_array]  # the near and the wide graph, between communities
     centroids: Tensor
+    sizes: np.ndarray
 
     @classmethod
     def find(
@@ -34,10 +35,11 @@ class Communities:
             labels = communities(graphs[0], resolution, seed)
         labels = labels.astype(np.int64)
         centroids = cluster_means(points, torch.as_tensor(labels, device=points.device), labels.max() + 1)[0]
-        return cls(labels, [coarsen(graph, labels) for graph in graphs], centroids)
+        return cls(labels, [coarsen(graph, labels) for graph in graphs], centroids, np.bincount(labels))
 
     def hierarchy(self, inner_share: float = 1.0) -> Hierarchy:
         """The tree of merges, with only `inner_share` of the weight inside a community in its volume."""
         near, wide = self.graphs
-        near = near - (1 - inner_share) * sparse.diags_array(near.diagonal())
-        return Hierarchy.build(near, wide, self.centroids, np.bincount(self.labels))
+        links = near.toarray()
+        np.fill_diagonal(links, inner_share * links.diagonal())
+        return Hierarchy.build(links, wide.toarray(), self.centroids, self.sizes)

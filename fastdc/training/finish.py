@@ -10,7 +10,7 @@ from fastdc.graph.knn import knn_graph
 from fastdc.nets.autoencoder import Network
 from fastdc.ops import nearest_center
 from fastdc.training.calibration import Confidence
-from fastdc.training.kmeans import cluster_means, kmeans
+from fastdc.training.kmeans import cluster_means, lloyd
 from fastdc.training.labeller import Labeller
 
 _PROBE_ROWS = 2048
@@ -37,7 +37,7 @@ def make_labeller(network: Network, inputs: Inputs, neighbors: Tensor, start: Te
     else:
         neighbor_labels = labels[:, None]
     confidence = Confidence.fit(codes, centers, neighbor_labels)
-    return Labeller(inputs.scaling, network.encoder, centers, confidence, _prototypes(rows, labels, seed))
+    return Labeller(inputs.scaling, network.encoder, centers, confidence, _prototypes(rows, labels))
 
 
 def _stratified(start: Tensor, count: int) -> Tensor:
@@ -61,10 +61,10 @@ def _without_empty_clusters(codes: Tensor, centers: Tensor) -> Tensor:
     return centers[nearest_center(codes, centers)[0].unique()]
 
 
-def _prototypes(rows: Tensor, labels: Tensor, seed: int) -> Tensor:
+def _prototypes(rows: Tensor, labels: Tensor) -> Tensor:
     """The clusters' means, and the means of smaller cells, which follow a curved cluster's shape."""
     means = cluster_means(rows, labels, int(labels.max()) + 1)[0]
-    cells = kmeans(rows, min(_CELLS, len(rows)), seed, max_iter=3).labels
+    cells = lloyd(rows, rows[:: math.ceil(len(rows) / _CELLS)], max_iter=3).labels
     cell_means, sizes = cluster_means(rows, cells, _CELLS)
     # A cell of few rows would vouch for outliers, and would all but store a training row.
     return torch.cat([means, cell_means.where(sizes[:, None] >= _MIN_CELL, means[labels.mode().values])])

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fastdc.graph.smoothing import Graph
 from fastdc.training.kmeans import cluster_means
+from fastdc.training.voting import cross_table
 
 _FLAT = 1e-4  # a component with this share of the total spread is rounding
 _SAMPLED_NODES = 1 << 16
@@ -63,17 +64,6 @@ class Evidence:
         links = cross_table(names[self.sources], names[self.targets], count, self.weights)
         per_edge = 2 * _entropy(links.sum(0) + links.sum(1)) - _entropy(links + links.T)
         return per_node, per_edge * self.graph.n_edges / len(labels)
-
-
-def cross_table(
-    rows: np.ndarray, columns: np.ndarray, count: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """How often, or how heavily, each pair of `count` labels occurs."""
-    return np.bincount(rows.astype(np.int64) * count + columns, weights, count * count).reshape(count, count)
-
-
-def one_hot(labels: Tensor, count: int) -> Tensor:
-    return torch.zeros(len(labels), count, device=labels.device).scatter_(1, labels[:, None], 1)
 
 
 def _entropy(counts: np.ndarray) -> float:

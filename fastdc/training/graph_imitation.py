@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from fastdc.data.rows import NUMBERS_PER_CHUNK
-from fastdc.training.graph_evidence import Evidence, one_hot
+from fastdc.training.graph_evidence import Evidence
+from fastdc.training.voting import one_hot
 
 _KEPT_SHARE = 0.97  # of the start's score, or else the features at that depth cannot express it
 _RIDGE = 1e-5

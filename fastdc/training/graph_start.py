@@ -4,17 +4,15 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fastdc import _core
 from fastdc.data.projection import principal_axes
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
-from fastdc.ops.nearest import row_argmin
-from fastdc.training.graph_evidence import Evidence, cross_table, one_hot
+from fastdc.training.graph_evidence import Evidence
 from fastdc.training.kmeans import kmeans
+from fastdc.training.voting import agreement, majority
 
 DEPTHS = (0, 1, 2, 4, 8, 16)
 MAX_AUTO_CLUSTERS = 100
@@ -30,15 +28,9 @@ Scored = tuple[float, Tensor]
 def vote(evidence: Evidence, n_clusters: int, generator: torch.Generator) -> Tensor:
     """Each node's cluster in most of the partitions that score near the best."""
     judge = partial(evidence.score, n_clusters=n_clusters)
-    (best_score, best), *others = _ranked_partitions(evidence, judge, n_clusters, DEPTHS, generator)
-    against = one_hot(best, n_clusters).mul_(-1.5)  # votes count down from 0, and the best one breaks ties
-    for score, labels in others:
-        if score > _VOTING_SHARE * best_score:
-            leading = row_argmin(against[evidence.nodes])
-            names = _matching(labels[evidence.nodes], leading, n_clusters)
-            against.scatter_(1, names[labels, None], -1, reduce="add")
-    winners = row_argmin(against)
-    return winners if winners.bincount(minlength=n_clusters).all() else best
+    ranked = _ranked_partitions(evidence, judge, n_clusters, DEPTHS, generator)
+    others = [labels for score, labels in ranked[1:] if score > _VOTING_SHARE * ranked[0][0]]
+    return majority([ranked[0][1], *others], n_clusters, evidence.nodes)
 
 
 def count_clusters(evidence: Evidence, generator: torch.Generator) -> dict[int, float]:
@@ -117,7 +109,7 @@ def _ranked_partitions(
         found += level
         if is_large and depth >= 2:
             best = _ranked(level)[0][1][nodes]
-            if before is not None and _agreement(best, before, n_clusters) > _SETTLED:
+            if before is not None and agreement(best, before, n_clusters) > _SETTLED:
                 return _ranked(found)
             before = best
     if graph.n_edges:
@@ -136,13 +128,3 @@ def _views(features: Tensor, weights: Tensor, sample: Tensor, n_clusters: int) -
 
 def _ranked(partitions: list[Scored]) -> list[Scored]:
     return sorted(partitions, key=lambda scored: -scored[0])
-
-
-def _agreement(labels: Tensor, others: Tensor, n_clusters: int) -> float:
-    return float((_matching(labels, others, n_clusters)[labels] == others).float().mean())
-
-
-def _matching(labels: Tensor, others: Tensor, n_clusters: int) -> Tensor:
-    """For each cluster of `labels`, its counterpart in `others`."""
-    shared = cross_table(labels.numpy(force=True), others.numpy(force=True), n_clusters)
-    return torch.from_numpy(_core.hungarian(-shared.astype(np.float64))).to(labels.device)

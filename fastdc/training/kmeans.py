@@ -42,12 +42,14 @@ def lloyd(points: Tensor, centers: Tensor, max_iter: int = 100, tol: float = 1e-
 def cluster_means(points: Tensor, labels: Tensor, n_clusters: int) -> tuple[Tensor, Tensor]:
     """Each cluster's mean (zero if it is empty) and size."""
     sizes = torch.bincount(labels, minlength=n_clusters)
+    return cluster_sums(points, labels, n_clusters) / sizes.clamp_min(1)[:, None], sizes
+
+
+def cluster_sums(points: Tensor, labels: Tensor, n_clusters: int) -> Tensor:
     totals = points.new_zeros(n_clusters, points.shape[1])
     if points.is_cuda:  # index_add_ is quicker, but on CUDA it adds in no fixed order
-        totals.index_put_((labels,), points, accumulate=True)
-    else:
-        totals.index_add_(0, labels, points)
-    return totals / sizes.clamp_min(1)[:, None], sizes
+        return totals.index_put_((labels,), points, accumulate=True)
+    return totals.index_add_(0, labels, points)
 
 
 def farthest_first(points: Tensor, count: int) -> Tensor:
