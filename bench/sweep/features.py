@@ -19,7 +19,7 @@ from bench.planted import planted_graph
 from bench.reference import mdec as reference
 from bench.sweep.fits import default_fit
 from bench.sweep.inputs import Case
-from bench.sweep.timing import compare
+from bench.sweep.timing import Job, compare
 
 USUAL = Case(20_000, 128, 50)
 SIZES = (Case(200, 8, 2), USUAL, Case(20_000, 4096, 20, is_sparse=True), Case(200_000, 128, 500))
@@ -68,6 +68,7 @@ def fitted_models() -> None:
 def neighbors() -> None:
     for case in (*SIZES, Case(200_000, 8, 5)):
         X = case.make().X
+        baseline: dict[str, Job]
         if case.n_rows > 20_000:
             baseline = {"hnswlib": partial(peers.hnswlib_neighbors, X, 10, 0)}
         else:

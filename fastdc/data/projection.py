@@ -31,7 +31,7 @@ def principal_axes(block: Block, count: int, center: bool = True) -> tuple[Tenso
 
     width = min(count + _SPARE_COMPONENTS, n, d)
     if isinstance(block, Tensor) and d <= 2 * _POWER_ITERATIONS * width and d <= 2 * n:
-        variances, axes = torch.linalg.eigh(block.T @ block)
+        variances, axes = torch.linalg.eigh((block.T @ block).double())
     else:
         basis = torch.randn(d, width, generator=torch.Generator().manual_seed(0)).to(mean)
         for _ in range(_POWER_ITERATIONS):

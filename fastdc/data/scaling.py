@@ -125,8 +125,8 @@ class Scaling:
             return (block - self.shift.to(block)).mul_(self.factor.to(block)).float()
         if isinstance(block, Tensor):
             return (block * self.factor.to(block)).float()
-        factors = self.factor.numpy()[block.indices] if self.factor.ndim else float(self.factor)
-        return with_values(block, (block.data * factors).astype(np.float32, copy=False))
+        factors = self.factor[block.indices] if self.factor.ndim else self.factor
+        return with_values(block, (torch.from_numpy(block.data) * factors).float().numpy())
 
     def _measured(self, block: Block) -> tuple[Block, Tensor]:
         """A copy in the model's units, and its rows' lengths."""

@@ -16,10 +16,10 @@ _FAR_ORIGIN = 30.0  # an origin this many variances from the data says nothing a
 def shift_and_factor(block: Block, scale: str) -> tuple[Tensor | None, Tensor, bool]:
     """The shift (or None) and factor that bring `block` near unit size, and whether columns differ in it."""
     if not isinstance(block, Tensor):
-        peaks = torch.from_numpy(abs(block).max(axis=0).toarray().ravel()).double()
         if scale == "columns":
-            return None, _inverse(peaks), True
-        return None, _inverse(peaks.max()), False
+            return None, _inverse(torch.from_numpy(abs(block).max(axis=0).toarray().ravel()).double()), True
+        peaks = abs(block).max(axis=1).data  # of the rows that are not empty
+        return None, _inverse(torch.tensor(np.median(peaks) if len(peaks) else 0, dtype=torch.float64)), False
 
     # Wide data seldom needs each column's range exactly, and sorting all its columns is slow.
     stride = min(block.numel() // _NUMBERS_FOR_A_GLANCE, len(block) // _ROWS_FOR_A_GLANCE)

@@ -15,7 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from fastdc.data.columns import Columns
 from fastdc.data.model_file import write_state
 from fastdc.data.rows import Rows, as_rows
+from fastdc.data.scaling import Scaling
 from fastdc.estimators.parameters import RULES, Rule, check_parameters, choice
+from fastdc.training.calibration import Assessment, as_quantile, quantile_table, typical_rows
 from fastdc.training.hardware import own_torch_state
 
 _SAVED_RESULTS = ("cluster_centers_", "n_iter_", "history_", "params_", "selection_", "typical_rows_")
@@ -25,6 +27,15 @@ class Description(NamedTuple):
     labels: np.ndarray
     confidence: np.ndarray
     outlier_scores: np.ndarray
+
+
+class Account(NamedTuple):
+    """How a fit came to its clusters."""
+
+    start_labels: Any  # None for a method with no start
+    selection: dict[str, list[Any]] | None
+    history: dict[str, list[float]]
+    params: dict[str, Any]
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -40,6 +51,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     n_jobs: int | None
     cluster_centers_: np.ndarray
     _columns: Columns
+    _strangeness: np.ndarray
 
     @property
     def n_clusters_(self) -> int:
@@ -103,9 +115,21 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self._keep_columns(Columns.fit(rows, self.one_hot, self.missing))
         return self._columns.align(rows)
 
-    def _match_columns(self, X: Any, genes: torch.Tensor | None = None) -> Rows:
-        used = None if genes is None else genes.numpy()
-        return self._columns.align(as_rows(X), type(self).__name__, used)
+    def _match_columns(self, X: Any, scaling: Scaling) -> Rows:
+        genes = scaling.counts.genes.numpy() if scaling.counts else None
+        return self._columns.align(as_rows(X), type(self).__name__, genes)
+
+    def _keep_results(self, found: Assessment, centers: torch.Tensor, account: Account) -> None:
+        self.labels_, self.confidence_, strangeness, self.embedding_ = found
+        self.start_labels_, self.selection_, self.history_, self.params_ = account
+        self.cluster_centers_, self._strangeness = centers.numpy().copy(), quantile_table(strangeness)
+        self.outlier_scores_ = self._describe(found).outlier_scores
+        atypicality = self.outlier_scores_ - self.confidence_
+        self.typical_rows_ = typical_rows(self.labels_, atypicality, self.n_clusters_)
+        self.n_iter_ = int(max(self.history_["step"], default=0))
+
+    def _describe(self, found: Assessment) -> Description:
+        return Description(found.labels, found.confidence, as_quantile(found.strangeness, self._strangeness))
 
     def _keep_columns(self, columns: Columns) -> None:
         self._columns = columns

@@ -18,7 +18,6 @@ from fastdc.estimators.parameters import Rule, choice, either, number, whole
 from fastdc.graph.adjacency import as_adjacency, tempered
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.adjacency_loss import LOSSES
-from fastdc.training.calibration import as_quantile, quantile_table, typical_rows
 from fastdc.training.graph_labeller import GraphLabeller, Verdict
 from fastdc.training.hardware import own_torch_state, pick_device
 
@@ -118,15 +117,7 @@ class EGAE(Clusterer):
             rows = None if X is None else self._learn_columns(X)
             fit = fit_egae(rows, _read_graph(adjacency, edge_weight, rows), self.get_params())
             self._labeller, self._needs_graph = fit.labeller, adjacency is not None
-            self._strangeness = quantile_table(fit.verdict.strangeness.numpy())
-            self.labels_, self.confidence_, self.outlier_scores_ = self._describe(fit.verdict)
-            self.embedding_ = fit.verdict.codes.numpy()
-            self.cluster_centers_ = fit.labeller.centers.numpy().copy()
-            atypicality = self.outlier_scores_ - self.confidence_
-            self.typical_rows_ = typical_rows(self.labels_, atypicality, self.n_clusters_)
-            self.start_labels_, self.selection_ = fit.start_labels, fit.selection
-            self.history_, self.params_ = fit.history, fit.params
-            self.n_iter_ = int(max(fit.history["step"], default=0))
+            self._keep_results(fit.verdict.assessment(), fit.labeller.centers, fit.account)
         return self
 
     def fit_transform(
@@ -154,12 +145,7 @@ class EGAE(Clusterer):
 
     def describe(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> Description:
         """Labels, confidence and outlier scores in one pass."""
-        return self._describe(self._judge(X, adjacency, edge_weight))
-
-    def _describe(self, verdict: Verdict) -> Description:
-        confidence = verdict.probabilities.gather(1, verdict.labels[:, None])[:, 0]
-        outlier_scores = as_quantile(verdict.strangeness.numpy(), self._strangeness)
-        return Description(verdict.labels.numpy(), confidence.numpy(), outlier_scores)
+        return self._describe(self._judge(X, adjacency, edge_weight).assessment())
 
     def _judge(self, X: Any, adjacency: Any, edge_weight: Any) -> Verdict:
         check_is_fitted(self)
@@ -172,8 +158,7 @@ class EGAE(Clusterer):
             raise ValueError("this EGAE was fitted with features, so X cannot be None")
         if adjacency is None and self._needs_graph:
             raise ValueError("this EGAE was fitted on a graph: pass adjacency= with the edges among X's rows")
-        counts = encoder.scaling.counts
-        rows = self._match_columns(X, counts.genes if counts else None)
+        rows = self._match_columns(X, encoder.scaling)
         check_finite(rows)
         check_memory(16 * len(rows) * self._n_features_out, f"the result for {len(rows):,} nodes")
         edges = _read_graph(adjacency, edge_weight, rows)

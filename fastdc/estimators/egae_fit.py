@@ -8,10 +8,10 @@ from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block, multiply
-from fastdc.data.inputs import Inputs
 from fastdc.data.node_features import NodeScaling
 from fastdc.data.order import take_census
 from fastdc.data.rows import Rows, check_finite
+from fastdc.estimators.base import Account
 from fastdc.estimators.egae_presets import PRESETS
 from fastdc.estimators.limits import check_memory, check_shape
 from fastdc.estimators.parameters import draw_seed, with_preset
@@ -35,10 +35,7 @@ from fastdc.training.voting import one_hot
 class Fit(NamedTuple):
     labeller: GraphLabeller
     verdict: Verdict
-    start_labels: np.ndarray | None
-    selection: dict[str, list[float]] | None
-    history: dict[str, list[float]]
-    params: dict[str, Any]
+    account: Account
 
 
 def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[str, Any]) -> Fit:
@@ -66,10 +63,9 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
     if params["init"] == "smoothing":
         progress.note("choosing a start")
         count, evidence = params["n_clusters"], Evidence(graph, features.to(device), generator)
-        if rows is not None and scaling is not None and is_built and graph.n_edges:
+        if scaling is not None and is_built and graph.n_edges:
             # Edges made from the features are no second source of evidence, so MDEC's start applies.
-            found = find_start(Inputs(rows, scaling, device), neighbors.to(device), count, 1, seed)
-            start, selection = torch.as_tensor(found["labels"], device=device), found["selection"]
+            start, selection, _ = find_start(evidence.features, scaling, neighbors.to(device), count, seed)
         else:
             evidence, start, selection = _start_by_vote(evidence, count, generator)
         if count == "auto":
@@ -100,7 +96,7 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
     params["metric"] = scaling and ("cosine" if scaling.cosine else "euclidean")
     verdict = labeller.verdict(codes, labels, features, unseen)
     start_labels = None if start is None else start.numpy(force=True)
-    return Fit(labeller, verdict, start_labels, selection, trained.history, params)
+    return Fit(labeller, verdict, Account(start_labels, selection, trained.history, params))
 
 
 def _check_job(rows: Rows | None, adjacency: sparse.csr_array | None, params: dict[str, Any]) -> None:

@@ -16,7 +16,6 @@ from fastdc.estimators.limits import check_memory
 from fastdc.estimators.mdec_fit import Callback, Fit
 from fastdc.estimators.parameters import FLAG, Rule, choice, number, whole
 from fastdc.estimators.presets import PRESETS
-from fastdc.training.calibration import as_quantile, quantile_table, typical_rows
 from fastdc.training.hardware import own_torch_state, pick_device
 from fastdc.training.labeller import Labeller
 
@@ -160,8 +159,7 @@ class MDEC(Clusterer):
 
     def describe(self, X: Any) -> Description:
         """Labels, confidence and outlier scores in one pass over X."""
-        found = self._apply(Labeller.assess, X)
-        return Description(found.labels, found.confidence, as_quantile(found.strangeness, self._strangeness))
+        return self._describe(self._apply(Labeller.assess, X))
 
     def _fit(
         self, X: Any, neighbors: Any, checkpoint: Any, callback: Callback | None, earlier: Groundwork
@@ -169,23 +167,13 @@ class MDEC(Clusterer):
         with self._fitting():
             fit = Fit(self._learn_columns(X), self.get_params(), neighbors, checkpoint, earlier)
             fit.run(callback)
-            self.labels_, self.confidence_, strangeness, self.embedding_ = fit.assessment
             self._labeller, self._groundwork = fit.labeller, fit.groundwork
-            self._strangeness = quantile_table(strangeness)
-            self.cluster_centers_ = fit.labeller.centers.numpy().copy()
-            self.outlier_scores_ = as_quantile(strangeness, self._strangeness)
-            self.typical_rows_ = typical_rows(
-                self.labels_, self.outlier_scores_ - self.confidence_, self.n_clusters_
-            )
-            self.start_labels_, self.selection_ = fit.start_labels, fit.selection
-            self.history_, self.params_ = fit.history, fit.resolved
-            self.n_iter_ = int(max(fit.history["step"], default=0))
+            self._keep_results(fit.assessment, fit.labeller.centers, fit.account)
         return self
 
     def _apply(self, method: Callable[..., Any], X: Any, width: str | None = None) -> Any:
         check_is_fitted(self)
-        counts = self._labeller.scaling.counts
-        rows = self._match_columns(X, counts.genes if counts else None)
+        rows = self._match_columns(X, self._labeller.scaling)
         if width:
             check_memory(4 * len(rows) * getattr(self, width), f"the result for {len(rows):,} rows")
         with own_torch_state(self.n_jobs):

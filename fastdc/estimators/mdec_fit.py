@@ -15,6 +15,7 @@ from fastdc.data.inputs import Inputs
 from fastdc.data.order import take_census
 from fastdc.data.rows import Rows
 from fastdc.data.scaling import Scaling
+from fastdc.estimators.base import Account
 from fastdc.estimators.groundwork import Groundwork
 from fastdc.estimators.limits import check_memory, check_shape
 from fastdc.estimators.mdec_plan import bytes_needed, resolve
@@ -25,6 +26,7 @@ from fastdc.graph.knn import knn_graph
 from fastdc.nets.autoencoder import Network, Stack
 from fastdc.training.algorithm1 import cluster, encode
 from fastdc.training.checkpoint import Checkpoint
+from fastdc.training.consensus import agree_on_start
 from fastdc.training.finish import make_labeller
 from fastdc.training.hardware import has_fast_bfloat16, pick_device
 from fastdc.training.imitation import imitate
@@ -37,7 +39,6 @@ from fastdc.training.ranks import join_ranks
 from fastdc.training.replay import is_replay_wanted
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job
-from fastdc.training.start import find_start
 
 Callback = Callable[[int, np.ndarray], None]
 
@@ -102,8 +103,7 @@ class Fit:
         return Groundwork.keep(self.values, self.job.checkpoint.stages | hidden)
 
     @property
-    def resolved(self) -> dict[str, Any]:
-        """Every parameter as it turned out."""
+    def account(self) -> Account:
         found = {
             "n_clusters": len(self.labeller.centers),
             "scale": self.inputs.scaling.kind,
@@ -113,7 +113,8 @@ class Fit:
             "n_jobs": torch.get_num_threads(),
             "random_state": self.job.seed,
         }
-        return {name: v for name, v in (self.values | found).items() if name not in ("rows", "graph_width")}
+        params = {name: v for name, v in (self.values | found).items() if name not in ("rows", "graph_width")}
+        return Account(self.start_labels, self.selection, self.history, params)
 
     @property
     def _is_auto(self) -> bool:
@@ -170,10 +171,15 @@ class Fit:
     def _partition(self, neighbors: Tensor) -> Tensor:
         job, values, compact = self.job, self.values, self._compact
         job.progress.note("partitioning the graph")
-        tries = min(values["n_starts"], 4)
-        found = job.checkpoint.once(
-            "partition", lambda: find_start(compact, neighbors, values["n_clusters"], tries, job.seed)
-        )
+        # Whitening builds graphs of its own, which would outvote a given one.
+        whitenings = tuple(power for power in values["whitenings"] if self.given is None or not power)
+
+        def search() -> dict[str, Any]:
+            problem = compact.take(slice(None)), compact.scaling, neighbors, values["n_clusters"]
+            labels, selection, _ = agree_on_start(*problem, whitenings, job.seed)
+            return {"labels": labels.cpu(), "selection": selection}
+
+        found = job.checkpoint.once("partition", search)
         self.selection, n_found = found["selection"], int(found["labels"].max()) + 1
         kept = {"n_clusters": n_found, "random_state": values["random_state"]}
         self.values |= resolve(self.params, self.rows, self.given is not None, n_found) | kept

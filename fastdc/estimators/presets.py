@@ -17,7 +17,7 @@ def _between(low: int, value: float, high: int) -> int:
 
 def _autoencoder_steps(shape: Shape) -> int:
     """Fewer where rows are few for their width, since the network then starts to learn them by heart."""
-    return _between(200, min(20 * math.sqrt(shape.n_rows), 160 * shape.n_rows / shape.n_columns), 6000)
+    return _between(200, min(20 * math.sqrt(shape.n_rows), 60 * shape.n_rows / shape.n_columns), 6000)
 
 
 def _width(shape: Shape) -> int:
@@ -46,6 +46,7 @@ PAPER: dict[str, Any] = {
     "quick_search": False,
     "init": "kmeans",
     "n_starts": 20,
+    "whitenings": (),
     "layerwise": True,
     "hidden_dims": (500, 500, 2000),
     "embedding_dim": 10,
@@ -73,14 +74,16 @@ FAST: dict[str, Any] = PAPER | {
     "n_neighbors": 10,
     "quick_search": lambda shape: shape.n_rows > 20_000,
     "init": "graph",
-    "n_starts": lambda shape: _between(1, 20_000 / shape.n_rows, 2),
+    "n_starts": 2,
+    # Searches on few rows vary most, and cost least.
+    "whitenings": lambda shape: (0.25, 0.5) if shape.n_rows < 2000 else (),
     "layerwise": False,
     "hidden_dims": lambda shape: (_width(shape),),
     "embedding_dim": _code_size,
     "alpha": 10.0,
     "clustering_weight": 1.0,
     "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
-    "learning_rate": 5e-3,
+    "learning_rate": 1e-2,
     "decay_share": 1.0,
     "pretrain_steps": _rounds(2, fewest=4),
     "update_interval": _rounds(1, fewest=4),
@@ -93,14 +96,16 @@ THOROUGH: dict[str, Any] = FAST | {
     "max_samples": lambda shape: max(200_000, 400 * shape.n_clusters),
     "quick_search": lambda shape: shape.n_rows > 100_000,
     "n_starts": 4,
+    "whitenings": (0.0, 0.25, 0.5) * 3,
     "hidden_dims": lambda shape: (_width(shape), 256),
     "learning_rate": 2e-3,
     "pretrain_steps": _rounds(10, fewest=10),
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,
     "max_iter": _rounds(22, fewest=10),
-    "perturbation": 0.35,
-    "anchor": 0.1,
+    "manifold_weight": 1.0,
+    "perturbation": 0.4,
+    "anchor": 0.05,
 }
 
 PRESETS = {"fast": FAST, "thorough": THOROUGH, "paper": PAPER}

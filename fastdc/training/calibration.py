@@ -1,6 +1,7 @@
 """Confidence and outlier scores that mean the same for any data and any number of clusters."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,13 @@ from fastdc.ops import nearest_center
 N_TYPICAL_ROWS = 10
 _N_QUANTILES = 501
 _POWERS = (0.5, 64.0)
+
+
+class Assessment(NamedTuple):
+    labels: np.ndarray
+    confidence: np.ndarray
+    strangeness: np.ndarray
+    codes: np.ndarray
 
 
 @dataclass(frozen=True)

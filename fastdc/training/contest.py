@@ -19,9 +19,9 @@ class Contest:
         self.points, self.noise = points, noise
         self.mean = points.mean(0)
         self.variance = float((points - self.mean).square_().sum()) / len(points)
-        self.winner, self.best = np.empty(0, np.int64), -math.inf
+        self.winner, self.best = torch.empty(0, dtype=torch.int64), -math.inf
 
-    def offer(self, labels: np.ndarray, score: float) -> None:
+    def offer(self, labels: Tensor, score: float) -> None:
         if score > self.best:
             self.winner, self.best = labels, score
 
@@ -34,9 +34,9 @@ class Contest:
         sizes = torch.as_tensor(np.bincount(clusters, found.sizes)).to(totals)
         score = factor * self._score(found.graphs, clusters, totals / sizes[:, None], sizes)
         if score > self.best:
-            self.offer(clusters[found.labels], score)
+            self.offer(torch.as_tensor(clusters[found.labels], device=groups.device), score)
 
-    def score_rows(self, graphs: list[sparse.csr_array], labels: Tensor, n_clusters: int) -> float:
+    def score_rows(self, graphs: list[sparse.csr_array], n_clusters: int, labels: Tensor) -> float:
         means, sizes = cluster_means(self.points, labels, n_clusters)
         return self._score(graphs, labels.numpy(force=True), means, sizes) if sizes.all() else -math.inf
 

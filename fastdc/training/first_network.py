@@ -9,8 +9,9 @@ from fastdc.data.projection import principal_axes
 from fastdc.nets.autoencoder import Layer, Stack
 
 _GAP = 3 * 2**0.5  # between neighbouring centres
-_RIDGE = 1e-2
-_RIVALS = 4  # rows drawn for each unit, of which the nearest in another cluster is used
+_PEAK = 1.5
+_RIDGE = 1e-3
+_RIVALS = 16  # rows drawn for each unit, of which the nearest in another cluster is used
 _PUSHES = 8
 
 
@@ -37,25 +38,25 @@ def typical_gap(points: Tensor) -> Tensor:
 
 
 def hidden_layers(widths: tuple[int, ...], rows: Tensor, labels: Tensor, generator: torch.Generator) -> Stack:
-    """Each unit bends half way between two rows of different clusters, and has a spread of 1."""
+    """Each unit bends half way between two rows of different clusters."""
     layers = Stack()
     for width in widths:
         rows = layers[-1](rows) if layers else rows
         drawn = torch.randint(len(rows), (width, 1 + _RIVALS), generator=generator).to(rows.device)
         own, rivals = drawn[:, :1], drawn[:, 1:]
-        offsets = rows[rivals] - rows[own]
-        squares = offsets.square().sum(2).masked_fill_(labels[rivals] == labels[own], torch.inf)
-        offset = offsets[torch.arange(width), squares.argmin(1)]
+        offsets = rows[rivals].sub_(rows[own])
+        lengths = offsets.norm(dim=2).masked_fill_(labels[rivals] == labels[own], torch.inf)
+        offset = offsets[torch.arange(width), lengths.argmin(1)]
         # A row drawn against itself or a copy gives no direction.
         weight = offset + 1e-3 * torch.randn(offset.shape, generator=generator).to(rows)
-        centered = rows - rows.mean(0)
-        variances = (weight @ (centered.T @ centered / len(rows)) * weight).sum(1, keepdim=True)
-        weight /= variances.clamp_min(1e-8).sqrt()
-        layers.append(Layer(weight, -(weight * (rows[own[:, 0]] + offset / 2)).sum(1), relu=True))
+        layer = Layer(weight, -(weight * (rows[own[:, 0]] + offset / 2)).sum(1), relu=True)
+        # By the peak and not the spread, or each step would throw a distant group's codes about.
+        scales = _PEAK / layer(rows).amax(0).clamp_min(1e-4)
+        layers.append(Layer(weight * scales[:, None], layer.bias * scales, relu=True))
     return layers
 
 
-def with_last_layer(hidden: Stack, rows: Tensor, codes: Tensor) -> Stack:
+def with_last_layer(hidden: Stack, rows: Tensor, targets: Tensor) -> Stack:
     """Ridge regression from the hidden features does at once what would take many steps."""
     hidden = Stack(replace(layer, relu=True) for layer in hidden)
     features = hidden(rows)
@@ -63,9 +64,9 @@ def with_last_layer(hidden: Stack, rows: Tensor, codes: Tensor) -> Stack:
     features = features - mean
     gram = (features.T @ features).double()
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
-    solution = torch.cholesky_solve((features.T @ codes).double(), torch.linalg.cholesky(gram))
+    solution = torch.cholesky_solve((features.T @ targets).double(), torch.linalg.cholesky(gram))
     weight = solution.T.float().contiguous()
-    return Stack([*hidden, Layer(weight, codes.mean(0) - weight @ mean, relu=False)])
+    return Stack([*hidden, Layer(weight, targets.mean(0) - weight @ mean, relu=False)])
 
 
 def _distances(points: Tensor) -> Tensor:

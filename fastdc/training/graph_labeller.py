@@ -11,7 +11,7 @@ from fastdc.data.node_features import NodeScaling
 from fastdc.data.rows import Rows
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
-from fastdc.training.calibration import Confidence
+from fastdc.training.calibration import Assessment, Confidence
 from fastdc.training.graph_start import unit_rows
 
 
@@ -20,6 +20,10 @@ class Verdict(NamedTuple):
     labels: Tensor
     probabilities: Tensor
     strangeness: Tensor
+
+    def assessment(self) -> Assessment:
+        confidence = self.probabilities.gather(1, self.labels[:, None])[:, 0]
+        return Assessment(*(part.numpy() for part in (self.labels, confidence, self.strangeness, self.codes)))
 
 
 @dataclass(frozen=True)

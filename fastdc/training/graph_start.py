@@ -12,7 +12,7 @@ from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.training.graph_evidence import Evidence
 from fastdc.training.kmeans import kmeans
-from fastdc.training.voting import agreement, majority
+from fastdc.training.voting import agreement, majority, near_the_best
 
 DEPTHS = (0, 1, 2, 4, 8, 16)
 MAX_AUTO_CLUSTERS = 100
@@ -29,8 +29,7 @@ def vote(evidence: Evidence, n_clusters: int, generator: torch.Generator) -> Ten
     """Each node's cluster in most of the partitions that score near the best."""
     judge = partial(evidence.score, n_clusters=n_clusters)
     ranked = _ranked_partitions(evidence, judge, n_clusters, DEPTHS, generator)
-    others = [labels for score, labels in ranked[1:] if score > _VOTING_SHARE * ranked[0][0]]
-    return majority([ranked[0][1], *others], n_clusters, evidence.nodes)
+    return majority(near_the_best(ranked, _VOTING_SHARE)[1], n_clusters, evidence.nodes)
 
 
 def count_clusters(evidence: Evidence, generator: torch.Generator) -> dict[int, float]:

@@ -36,7 +36,8 @@ def imitate(
     centers = place_centers(means, settings.embedding_dim, generator)
     hidden = trained_hidden or hidden_layers(settings.hidden_dims, rows, labels, generator)
     encoder = with_last_layer(hidden, rows, centers[labels])
-    decoder = Stack.random([settings.embedding_dim, inputs.width], generator, job.device)
+    # From a random decoder, the first steps would all serve the reconstruction, and undo the encoder.
+    decoder = with_last_layer(Stack(), centers[labels], rows)
 
     objective = Objective(job, inputs, neighbors, Network(encoder, decoder, centers), settings)
     objective.pool = pool

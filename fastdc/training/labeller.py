@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,15 +14,8 @@ from fastdc.data.rows import Rows, check_block
 from fastdc.data.scaling import Scaling
 from fastdc.nets.autoencoder import Stack
 from fastdc.ops import nearest_center
-from fastdc.training.calibration import Confidence
+from fastdc.training.calibration import Assessment, Confidence
 from fastdc.training.ranks import ALONE, Ranks
-
-
-class Assessment(NamedTuple):
-    labels: np.ndarray
-    confidence: np.ndarray
-    strangeness: np.ndarray
-    codes: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -1,38 +1,42 @@
 """The start: partitions of the neighbour graph compete with k-means, and the best separated one wins."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fastdc.data.inputs import Inputs
+from fastdc.data.scaling import Scaling
 from fastdc.graph.weights import average_over_neighbors, symmetric_graph, wide_graph
 from fastdc.ops import nearest_center
 from fastdc.training.choose_k import choose_k
 from fastdc.training.communities import Communities
 from fastdc.training.contest import Contest
 from fastdc.training.kmeans import cluster_means, farthest_first, kmeans, lloyd
-from fastdc.training.voting import majority
+from fastdc.training.voting import majority, near_the_best
 
 _FLOORS = (0.0, 0.1, 0.25, 0.5)  # the smallest group that counts as a cluster, as a share of n / K
 _BORDER_FIRST = 0.06  # the share of a community's inner weight in its volume
 _PLAIN_TREE_HANDICAP = 0.9
-_CLEAN_CUT = 0.003
+CLEAN_CUT = 0.003  # a share of the edges
+_FEW_ROWS = 5000
 _HOPS = 3
 _KMEANS_ROWS = 2500
 _MANY_CLUSTERS = 64
-_VOTING_SHARE = 0.95  # of the best score
+_VOTING_SHARE = 0.9  # of the best score
 
 
-def find_start(
-    inputs: Inputs, neighbors: Tensor, n_clusters: Any, n_starts: int, seed: int
-) -> dict[str, Any]:
-    """Each row's cluster as "labels", and as "selection" the evidence if `n_clusters` is "auto"."""
-    points, unseen = inputs.take(slice(None)), inputs.scaling.unseen_share
-    wide, selection = wide_graph(points, seed), None
-    contest = Contest(points, noise=_CLEAN_CUT + 0.1 * unseen)
+class Start(NamedTuple):
+    labels: Tensor
+    selection: dict[str, list[Any]] | None  # the evidence, if the number of clusters was "auto"
+    score: Callable[[Tensor], float]  # of any partition into as many clusters, on the same graphs
+
+
+def find_start(points: Tensor, scaling: Scaling, neighbors: Tensor, n_clusters: Any, seed: int) -> Start:
+    """`points` are the rows' principal components under `scaling`."""
+    wide, selection, unseen = wide_graph(points, seed), None, scaling.unseen_share
+    contest = Contest(points, noise=CLEAN_CUT + 0.1 * unseen)
     if n_clusters == "auto" and len(points) > 1:
         graphs = [symmetric_graph(neighbors[:, : max(4, len(points) // 30)].numpy(force=True)), wide]
         found = Communities.find(points, graphs, 1, seed)
@@ -40,37 +44,34 @@ def find_start(
         n_clusters = int(clusters.max()) + 1
         contest.enter_communities(found, clusters, _PLAIN_TREE_HANDICAP)
     if n_clusters == 1 or len(points) == 1:
-        return {"labels": np.zeros(len(points), np.int64), "selection": selection}
+        return Start(torch.zeros_like(points[:, 0], dtype=torch.int64), selection, lambda labels: 0.0)
 
     mean_size = len(points) / n_clusters
     neighbors = neighbors[:, : max(4, int(mean_size / 8))].contiguous()
     graphs = [symmetric_graph(neighbors.numpy(force=True)), wide]
-    for attempt in range(n_starts):
-        found = Communities.find(points, graphs, n_clusters, seed * n_starts + attempt)
+    # A community that straddles a gap hides it from the tree. In few rows, that can decide a whole cluster.
+    for attempt in range(1 + (len(points) <= _FEW_ROWS)):
+        found = Communities.find(points, graphs, n_clusters, 2 * seed + attempt)
         # Any cut crosses a thin group cheaply. Measured mostly by its border, it does not fall apart first.
         tree = found.hierarchy(_BORDER_FIRST)
         for floor in _FLOORS:
             contest.enter_communities(found, tree.cut(n_clusters, floor * mean_size))
-        if attempt == 0:  # that measure can lose a small group that hangs by a few edges
-            contest.enter_communities(found, found.hierarchy().cut(n_clusters, 0), _PLAIN_TREE_HANDICAP)
+    # That measure can lose a small group that hangs by a few edges.
+    contest.enter_communities(found, found.hierarchy().cut(n_clusters, 0), _PLAIN_TREE_HANDICAP)
 
     # The more of each row is noise, the less its own neighbours say, and the more the means do.
-    favour = 1 + 0.3 * unseen**2
-    views = _views(points, neighbors, n_clusters, inputs.scaling.cosine)
+    favour, score = 1 + 0.3 * unseen**2, partial(contest.score_rows, graphs, n_clusters)
+    views = _views(points, neighbors, n_clusters, scaling.cosine)
     if n_clusters > _MANY_CLUSTERS and len(contest.winner):  # k-means++ would take longer than all the rest
-        means = cluster_means(views[1], torch.as_tensor(contest.winner, device=points.device), n_clusters)[0]
-        tries = [lloyd(views[1], means, max_iter=3).labels]
+        tries = [lloyd(views[1], cluster_means(views[1], contest.winner, n_clusters)[0], max_iter=3).labels]
     else:
-        count = max(2, n_starts) + round(10 * unseen * n_starts)
-        tries = list(_kmeans_tries(views, n_clusters, count, seed))
-    scored = [(contest.score_rows(graphs, labels, n_clusters), labels) for labels in tries]
-    scored.sort(key=lambda entry: -entry[0])
+        tries = list(_kmeans_tries(views, n_clusters, 2 + round(14 * unseen), seed))
     # Noisy rows have many partitions that score alike, and their vote is better than any one of them.
-    voters = [labels for score, labels in scored[1:] if score > _VOTING_SHARE * scored[0][0]]
-    contest.offer(majority([scored[0][1], *voters], n_clusters).numpy(force=True), favour * scored[0][0])
+    best, finalists = near_the_best([(score(labels), labels) for labels in tries], _VOTING_SHARE)
+    contest.offer(majority(finalists, n_clusters), favour * best)
     uneven = _from_farthest_rows(views[1], n_clusters)
-    contest.offer(uneven.numpy(force=True), favour * contest.score_rows(graphs, uneven, n_clusters))
-    return {"labels": contest.winner, "selection": selection}
+    contest.offer(uneven, favour * score(uneven))
+    return Start(contest.winner, selection, score)
 
 
 def _views(points: Tensor, neighbors: Tensor, n_clusters: int, cosine: bool) -> list[Tensor]:

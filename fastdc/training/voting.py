@@ -7,20 +7,29 @@ import torch
 from torch import Tensor
 
 from fastdc import _core
-from fastdc.ops.nearest import row_argmin
 
 
 def majority(ranked: Sequence[Tensor], n_clusters: int, sample: Tensor | slice = slice(None)) -> Tensor:
     """Each row's cluster in most of the partitions, whose clusters are matched on the rows in `sample`.
 
-    The first partition breaks ties, and stands if the vote would leave a cluster empty.
+    Earlier partitions break ties, and the first stands if the vote would leave a cluster empty.
     """
-    against = one_hot(ranked[0], n_clusters).mul_(-1.5)  # votes count down, since argmin is the quick one
+    ballots, support, winners = ranked[0][None], torch.ones_like(ranked[0])[None], ranked[0]
     for labels in ranked[1:]:
-        names = _matching(labels[sample], row_argmin(against[sample]), n_clusters)
-        against.scatter_(1, names[labels, None], -1, reduce="add")
-    winners = row_argmin(against)
+        labels = _matching(labels[sample], winners[sample], n_clusters)[labels]
+        same = ballots == labels
+        ballots, support = (
+            torch.cat([ballots, labels[None]]),
+            torch.cat([support + same, 1 + same.sum(0)[None]]),
+        )
+        winners = ballots.gather(0, support.max(0, keepdim=True).indices)[0]
     return winners if winners.bincount(minlength=n_clusters).all() else ranked[0]
+
+
+def near_the_best(scored: Sequence[tuple[float, Tensor]], share: float) -> tuple[float, list[Tensor]]:
+    """The best score, and the partitions that have more than `share` of it, best first."""
+    (best, first), *others = sorted(scored, key=lambda entry: -entry[0])
+    return best, [first, *(labels for score, labels in others if score > share * best)]
 
 
 def agreement(labels: Tensor, others: Tensor, n_clusters: int) -> float:

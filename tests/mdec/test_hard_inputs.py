@@ -81,6 +81,29 @@ def test_rare_groups(width):
         assert (found & (y == group)).sum() >= 0.9 * max(found.sum(), (y == group).sum())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_training_keeps_rare_groups_beside_two_that_overlap(seed):
+    centers = [[0, 0], [-4.5, 0], [14, 0], [0, 14], [14, 14]]
+    X, y = make_blobs([1500, 1000, 200, 50, 20], 2, centers=centers, random_state=seed)
+    labels = MDEC(5, random_state=seed).fit_predict(X)
+    for group in (2, 3, 4):
+        assert np.array_equal(labels == labels[y == group][0], y == group)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("width", [8, 100])
+def test_the_largest_float_in_one_row(form, width):
+    X, y = make_blobs(1000, width, centers=5, random_state=0)
+    X = (X / 100).astype(np.float32)
+    X[20, :3] = np.finfo(np.float32).min
+    assert accuracy(form(X), y) >= 0.998
+
+
+def test_thorough_keeps_a_rare_group_that_whitening_would_drown():
+    X, y = make_blobs([1000, 100, 15], 40, centers=12 * np.eye(3, 40), random_state=0)
+    assert accuracy(X, y, preset="thorough", scale="uniform", max_iter=20, pretrain_steps=20) == 1
+
+
 @pytest.mark.parametrize("width", [32, 100])
 def test_near_copies(width):
     X, y = make_blobs(100, width, centers=5, random_state=0)
@@ -104,6 +127,11 @@ def test_drifting_signal_gives_regimes(transition):
 @pytest.mark.parametrize("params", [{}, {"max_iter": 1500}, {"hidden_dims": (64, 64)}])
 def test_moons(params):
     assert accuracy(*make_moons(1000, noise=0.08, random_state=0), **params) >= 0.98
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_moons_with_any_seed(seed):
+    assert accuracy(*make_moons(1000, noise=0.08, random_state=0), random_state=seed) >= 0.98
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Numbers as spreadsheets spell them: decimal commas, grouped digits, currency and per cent signs."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 GAP = r"(?i)^(|-+|\.|\?|[+-]?(nan|inf|infinity)|#?n/?a|null|none|#[a-z/0]+[!?])$"
 TRUTH = r"(?i)^(true|false)$"
+SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][+-]?\d+)?")  # unlike 1.234
 ZERO_PADDED = r"^0\d+$"
 ORNAMENTS = r"[\p{Sc}\p{Zs}%'’]"
 
@@ -46,8 +48,11 @@ def plain_numbers(cells: pa.Array) -> pa.Array | None:
 
 def spelling_of(cells: pa.Array) -> Spelling:
     """A column is of numbers if half of its filled cells are, so a stray word cannot make it text."""
-    if plain_numbers(cells) is not None and not pc.any(pc.match_substring(cells, ".")).as_py():
-        return Spelling("plain" if cells.null_count < len(cells) else "text")
+    if plain_numbers(cells) is not None:  # the usual case, which wide tables cannot afford to search
+        if sure := next(filter(SURE_POINT.fullmatch, cells[:16].drop_null().to_pylist()), None):
+            return Spelling("plain", sure)
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
+            return Spelling("plain" if cells.null_count < len(cells) else "text")
     filled = int(np.count_nonzero(~matches(cells, GAP)))
     point, comma = matches(cells, NUMBER["."]), matches(cells, NUMBER[","])
     if 2 * np.count_nonzero(point | comma) < max(filled, 1):
