@@ -7,6 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from fastdc.data.sparse_matrix import SparseMatrix
+
 Block: TypeAlias = Tensor | sparse.csr_array
 
 
@@ -22,7 +24,8 @@ def multiply(block: Block, matrix: Tensor) -> Tensor:
     """`block @ matrix`, in the matrix's type."""
     if isinstance(block, Tensor):
         return block.to(matrix) @ matrix
-    return torch.from_numpy(block @ matrix.numpy(force=True)).to(matrix)
+    rows = SparseMatrix.from_scipy(block, matrix.device)
+    return rows.with_values(rows.values.to(matrix)) @ matrix
 
 
 def row_lengths(block: Block) -> Tensor:

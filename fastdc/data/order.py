@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fastdc.data.blocks import multiply
 from fastdc.data.rows import Rows, check_block
 
 
@@ -27,7 +26,7 @@ def take_census(rows: Rows) -> Census:
             # Unlike a matrix product, this rounds equal rows alike wherever they lie in the block.
             sums = block.to(torch.float64, copy=True).mul_(direction.T.to(block.device)).sum(1)
         else:
-            sums = multiply(block, direction)[:, 0]
+            sums = torch.from_numpy(block @ direction.numpy()[:, 0])
         keys[span] = sums.numpy(force=True)
         if not np.isfinite(keys[span]).all():
             check_block(rows, span, block)

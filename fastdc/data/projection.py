@@ -24,13 +24,15 @@ def principal_axes(block: Block, count: int, center: bool = True) -> tuple[Tenso
         transposed = block.T
     else:
         mean = offset = torch.from_numpy(block.sum(axis=0) / n).float() if center else torch.zeros(d)
-        transposed = block.T
+        transposed = block.T.tocsr()
 
     def scatter(basis: Tensor) -> Tensor:
         return multiply(transposed, multiply(block, basis) - offset @ basis)
 
     width = min(count + _SPARE_COMPONENTS, n, d)
-    if isinstance(block, Tensor) and d <= 2 * _POWER_ITERATIONS * width and d <= 2 * n:
+    # The exact way costs d³ on top of its product, which only many rows repay.
+    widest_exact = min(2 * n, _POWER_ITERATIONS * width * (2 if n > 10 * d else 1))
+    if isinstance(block, Tensor) and d <= widest_exact:
         variances, axes = torch.linalg.eigh((block.T @ block).double())
     else:
         basis = torch.randn(d, width, generator=torch.Generator().manual_seed(0)).to(mean)

@@ -34,7 +34,9 @@ class Words:
 
 def are_tallies(block: Block) -> bool:
     """Mostly zeros, and most of the other values equal the smallest."""
-    values = block[block != 0].numpy(force=True) if isinstance(block, Tensor) else block.data[block.data != 0]
-    if not 0 < len(values) < _MAX_DENSITY * block.shape[0] * block.shape[1]:
+    count = int(block.count_nonzero())
+    if not 0 < count < _MAX_DENSITY * block.shape[0] * block.shape[1]:
         return False
+    values = sparsify(block).data
+    values = values[values != 0]
     return bool(values.min() > 0 and np.mean(values == values.min()) >= 0.5)

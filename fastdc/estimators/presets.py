@@ -25,7 +25,8 @@ def _width(shape: Shape) -> int:
 
 
 def _code_size(shape: Shape) -> int:
-    return _between(10, shape.n_clusters + 6, 32 if shape.n_clusters <= 128 else 64)
+    """Matrix products are quickest with a multiple of 16."""
+    return 16 if shape.n_clusters <= 16 else 32 if shape.n_clusters <= 128 else 64
 
 
 def _round(shape: Shape) -> float:
@@ -82,7 +83,7 @@ FAST: dict[str, Any] = PAPER | {
     "embedding_dim": _code_size,
     "alpha": 10.0,
     "clustering_weight": 1.0,
-    "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
+    "batch_size": lambda shape: _between(128, 2 * math.sqrt(shape.n_rows), 512) // 64 * 64,
     "learning_rate": 1e-2,
     "decay_share": 1.0,
     "pretrain_steps": _rounds(2, fewest=4),
@@ -98,7 +99,8 @@ THOROUGH: dict[str, Any] = FAST | {
     "n_starts": 4,
     "whitenings": (0.0, 0.25, 0.5) * 3,
     "hidden_dims": lambda shape: (_width(shape), 256),
-    "learning_rate": 2e-3,
+    "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
+    "learning_rate": 3e-3,
     "pretrain_steps": _rounds(10, fewest=10),
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,

@@ -4,11 +4,14 @@ Products rank candidates fast, but ‖x‖² + ‖y‖² − 2 x·y cancels when
 candidates are measured again by differences, and a row whose list is still in doubt is redone in float64.
 """
 
+from functools import cache
+
 import numpy as np
 import torch
-import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
+
+from fastdc.data.blocks import multiply
 
 SPARE_CANDIDATES = 4
 GROUP_SIZE = 16  # a group's minimum is far cheaper than topk, and rules most groups out
@@ -45,25 +48,14 @@ class _SparseSpace:
     def __init__(self, rows: sparse.csr_array, dtype: torch.dtype) -> None:
         self.rows = rows
         self.width = rows.shape[1]
-        self.values = torch.tensor(rows.data, dtype=dtype)
-        self.columns = torch.tensor(rows.indices, dtype=torch.int64)
-        self.offsets = torch.tensor(rows.indptr, dtype=torch.int64)
         self.squares = torch.tensor(rows.power(2, dtype=np.float64).sum(axis=1), dtype=dtype)
+        self.tile = cache(lambda start, stop: rows[start:stop])
 
     def queries(self, ids: Tensor) -> Tensor:
-        return torch.from_numpy(self.rows[ids.numpy()].T.toarray(order="C")).to(self.values.dtype).mul_(-2)
+        return torch.from_numpy(self.rows[ids.numpy()].T.toarray(order="C")).to(self.squares).mul_(-2)
 
     def scores(self, queries: Tensor, start: int, stop: int) -> Tensor:
-        offsets = self.offsets[start : stop + 1]
-        stored = slice(int(offsets[0]), int(offsets[-1]))
-        products = F.embedding_bag(  # CSR × dense
-            self.columns[stored],
-            queries,
-            offsets[:-1] - offsets[0],
-            mode="sum",
-            per_sample_weights=self.values[stored],
-        )
-        return products.add_(self.squares[start:stop, None]).T
+        return multiply(self.tile(start, stop), queries).add_(self.squares[start:stop, None]).T
 
     def distances(self, ids: Tensor, candidates: Tensor) -> Tensor:
         own = ids.repeat_interleave(candidates.shape[1])

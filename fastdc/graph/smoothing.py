@@ -7,8 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.graph.eigensolver import leading_eigenvectors
-from fastdc.ops.sparse_matrix import SparseMatrix
 
 
 class Graph:

@@ -9,8 +9,9 @@ from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block
+from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.graph.smoothing import Graph
-from fastdc.ops.sparse_matrix import SparseMatrix, sparse_product
+from fastdc.ops.sparse_product import sparse_product
 
 
 class SmoothedFeatures:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.ops.blocks import Results, by_row_blocks
-from fastdc.ops.sparse_matrix import SparseMatrix
 
 LOSSES = ("cross_entropy", "squared_error")
 EPSILON = 1e-3  # keeps an edge between orthogonal codes finite

@@ -7,17 +7,20 @@ from fastdc.ops.backend import result_dtype, triton_kernels
 from fastdc.ops.blocks import Results, by_row_blocks
 
 
-def nearest_center(z: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's nearest centre (n,), the first of any that tie, and its squared distance (n,)."""
+def nearest_center(z: Tensor, mu: Tensor, rough: bool = False) -> tuple[Tensor, Tensor]:
+    """Each row's nearest centre (n,), the first of any that tie, and its squared distance (n,).
+
+    `rough` spares the CPU float64, for points near the origin where a near-tie may go either way.
+    """
     z, mu = z.detach(), mu.detach()
     if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
         return kernels.nearest_center(z, mu)
-    dtype, centers = result_dtype(z, mu), mu.double()
+    dtype, centers = result_dtype(z, mu), mu if rough else mu.double()
     norms, rounded = (centers * centers).sum(1), mu.to(dtype)
 
     def nearest(z: Tensor) -> Results:
         # ‖z‖² is the same for every centre, so only the winner's distance is worked out in full.
-        labels = row_argmin(torch.addmm(norms, z.double(), centers.T, alpha=-2))
+        labels = row_argmin(torch.addmm(norms, z.to(centers), centers.T, alpha=-2))
         return (labels, rounded.index_select(0, labels).sub_(z).square_().sum(1)), ()
 
     (labels, distances), _ = by_row_blocks(nearest, max(mu.shape), z)

@@ -38,7 +38,7 @@ def refresh(objective: Objective, start: Tensor) -> Tensor:
         labels, frequency = ops.assignment_summary(own, network.centers, settings.alpha)
         objective.freeze(codes, ranks.sum(frequency))
         return labels
-    labels = ops.nearest_center(own, network.centers)[0]
+    labels = ops.nearest_center(own, network.centers, rough=True)[0]
     # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
     anchor = settings.anchor * (1 - objective.inputs.scaling.unseen_share) ** 2
     anchors = (_FEW_ROWS / torch.bincount(start)).clamp(anchor, 1)

@@ -24,11 +24,13 @@ def kmeans(points: Tensor, n_clusters: int, seed: int, n_starts: int = 1, max_it
     return min((lloyd(points, centers, max_iter) for centers in starts), key=lambda run: run.inertia)
 
 
-def lloyd(points: Tensor, centers: Tensor, max_iter: int = 100, tol: float = 1e-4) -> Clustering:
+def lloyd(
+    points: Tensor, centers: Tensor, max_iter: int = 100, tol: float = 1e-4, rough: bool = False
+) -> Clustering:
     """Improve `centers` until the inertia falls by less than the share `tol`."""
     previous = math.inf
     for iteration in range(max_iter + 1):
-        labels, distances = nearest_center(points, centers)
+        labels, distances = nearest_center(points, centers, rough)
         inertia = float(distances.sum())
         if iteration == max_iter or previous - inertia <= tol * inertia:
             break

@@ -63,7 +63,8 @@ def find_start(points: Tensor, scaling: Scaling, neighbors: Tensor, n_clusters: 
     favour, score = 1 + 0.3 * unseen**2, partial(contest.score_rows, graphs, n_clusters)
     views = _views(points, neighbors, n_clusters, scaling.cosine)
     if n_clusters > _MANY_CLUSTERS and len(contest.winner):  # k-means++ would take longer than all the rest
-        tries = [lloyd(views[1], cluster_means(views[1], contest.winner, n_clusters)[0], max_iter=3).labels]
+        means = cluster_means(views[1], contest.winner, n_clusters)[0]
+        tries = [lloyd(views[1], means, max_iter=2, rough=True).labels]
     else:
         tries = list(_kmeans_tries(views, n_clusters, 2 + round(14 * unseen), seed))
     # Noisy rows have many partitions that score alike, and their vote is better than any one of them.
@@ -82,7 +83,7 @@ def _views(points: Tensor, neighbors: Tensor, n_clusters: int, cosine: bool) -> 
 
 
 def _kmeans_tries(views: list[Tensor], n_clusters: int, count: int, seed: int) -> Iterator[Tensor]:
-    stride = max(1, len(views[0]) // max(_KMEANS_ROWS, min(250 * n_clusters, 20_000)))
+    stride = max(1, len(views[0]) // max(_KMEANS_ROWS, 150 * n_clusters))
     for attempt in range(count):
         view = views[attempt % len(views)]
         sample = view[attempt % stride :: stride].contiguous()
@@ -92,4 +93,5 @@ def _kmeans_tries(views: list[Tensor], n_clusters: int, count: int, seed: int) -
 def _from_farthest_rows(view: Tensor, n_clusters: int) -> Tensor:
     """k-means for groups of very uneven size."""
     sample = view[:: max(1, len(view) // max(_KMEANS_ROWS, 60 * n_clusters))].contiguous()
-    return nearest_center(view, lloyd(sample, farthest_first(sample, n_clusters), max_iter=3).centers)[0]
+    found = lloyd(sample, farthest_first(sample, n_clusters), max_iter=3, rough=True)
+    return found.labels if len(sample) == len(view) else nearest_center(view, found.centers)[0]

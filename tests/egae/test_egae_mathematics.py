@@ -10,12 +10,12 @@ from scipy import sparse
 from bench.planted import planted_graph
 from bench.reference import egae as reference
 from fastdc import knn_graph
+from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.graph.adjacency import adaptive_adjacency, as_adjacency
 from fastdc.graph.eigensolver import leading_eigenvectors
 from fastdc.graph.smoothing import Graph
 from fastdc.nets.graph_encoder import SmoothedFeatures, encode, random_layers
 from fastdc.ops import adjacency_loss as op
-from fastdc.ops.sparse_matrix import SparseMatrix
 from fastdc.training.alternation import Alternation, Settings
 from fastdc.training.graph_imitation import as_layers
 

@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +32,7 @@ class SparseMatrix:
         return len(self.starts) - 1
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        # embedding_bag prefetches rows, which makes it 2-3x quicker than torch's or SciPy's sparse product.
+        # embedding_bag prefetches rows, so it is several times quicker than torch's or SciPy's product.
         return embedding_bag(
             self.columns,
             dense.detach().contiguous(),
@@ -58,19 +57,3 @@ class SparseMatrix:
                 self.starts, self.columns, self.values, (len(self), len(self)), check_invariants=False
             )
             return torch.sparse.sampled_addmm(pattern, z, z.T, beta=0).values()
-
-
-def sparse_product(matrix: SparseMatrix, transposed: SparseMatrix, dense: Tensor) -> Tensor:
-    """`matrix @ dense`, differentiable in `dense`."""
-    return _SparseProduct.apply(matrix, transposed, dense)
-
-
-class _SparseProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, matrix: SparseMatrix, transposed: SparseMatrix, dense: Tensor) -> Tensor:
-        ctx.transposed = transposed
-        return matrix @ dense
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, ctx.transposed @ gradient
