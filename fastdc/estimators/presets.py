@@ -101,11 +101,10 @@ THOROUGH: dict[str, Any] = FAST | {
     "hidden_dims": lambda shape: (_width(shape), 256),
     "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
     "learning_rate": 3e-3,
-    "pretrain_steps": _rounds(10, fewest=10),
+    "pretrain_steps": _rounds(4, fewest=10),
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,
-    "max_iter": _rounds(22, fewest=10),
-    "manifold_weight": 1.0,
+    "max_iter": _rounds(26, fewest=10),
     "perturbation": 0.4,
     "anchor": 0.05,
 }

@@ -45,12 +45,10 @@ def imitate(
     limit = _MAX_REACH * typical_gap(means)
     objective.reach = (_neighbor_distances(inputs, neighbors) * settings.perturbation).clamp_max(limit)
     objective.freeze(centers[start], None)
-    n_steps = settings.pretrain_steps // (4 if trained_hidden else 1)
-    others = pool[stride // 2 :: stride]  # not those that it was solved on, if there are enough
-    if (
-        nearest_center(encoder(inputs.take(others)), centers)[0] != start[others]
-    ).float().mean() < settings.tol:
-        n_steps = 0
+    others = pool[stride // 2 :: stride]  # not the rows that it was solved on, if there are enough
+    missed = (nearest_center(encoder(inputs.take(others)), centers)[0] != start[others]).float().mean()
+    is_learnt = bool(job.ranks.from_first(missed) < settings.tol)
+    n_steps = 0 if is_learnt else settings.pretrain_steps // (4 if trained_hidden else 1)
     schedule = replace(settings.schedule, n_steps=n_steps, block=_BLOCK, decay_share=0.0)
     train(job, "pre-training", objective, objective.weights, schedule)
     return objective

@@ -35,6 +35,12 @@ class Ranks:
     def mean(self, values: Tensor) -> Tensor:
         return self.sum(values).div_(self.size) if self.size > 1 else values
 
+    def from_first(self, values: Tensor) -> Tensor:
+        """Overwrite `values` with the first rank's."""
+        if self.size > 1:
+            _communicate(values, dist.broadcast, src=0)
+        return values
+
     def share_shards(self, rows: Tensor) -> Tensor:
         """Fill in `rows`, of which each rank has computed its own shard."""
         for rank in range(self.size if self.size > 1 else 0):

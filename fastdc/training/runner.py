@@ -50,7 +50,8 @@ class StepRunner:
         self._replay = None if replay is None else Replay(self._step, replay)
         self.stage, self.optimizer, self.momentum, self.ranks = stage, optimizer, momentum, ranks
         self.parameters = [*lowered, *(p for p in parameters if not any(p is other for other in lowered))]
-        self.weights = torch.cat([p.detach().flatten() for p in self.parameters])
+        # Unlike machines round differently, and averaged gradients would never close that gap.
+        self.weights = ranks.from_first(torch.cat([p.detach().flatten() for p in self.parameters]))
         self.gradients = torch.zeros_like(self.weights)
         self.moments = [torch.zeros_like(self.weights) for _ in range(2 if optimizer == "adam" else 1)]
         self.n_steps = self.weights.new_zeros((), dtype=torch.float32)
