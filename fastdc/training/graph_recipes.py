@@ -42,6 +42,9 @@ def from_random_layers(
     gain = ROW_LENGTH / (float(row_lengths(features).square().mean()) or 1) ** 0.5
     inputs = SmoothedFeatures(features * gain, graph, params["n_hops"])
     layers = random_layers((features.shape[1], *params["hidden_dims"], params["embedding_dim"]), generator)
+    if params["n_components"]:  # leading components first, or the first steps settle on noise
+        shares = torch.arange(1.0, len(layers[0]) + 1).rsqrt()[:, None]
+        layers[0] *= shares / shares.square().mean().sqrt()
     training = _alternate(inputs, [w.to(graph.degrees) for w in layers], graph, params, generator, progress)
     sample = graph.sample_nodes(kmeans_sample_size(count), generator)
     labels = partition(unit_rows(training.indicator), sample, count, _KMEANS_STARTS, generator)

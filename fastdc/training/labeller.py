@@ -67,9 +67,8 @@ class Labeller:
             codes = self.encoder(inputs)
             labels[span] = nearest_center(codes, self.centers)[0]
             confidence[span] = self.confidence.probabilities(codes, self.centers).amax(1)
-            strangeness[span] = (
-                nearest_center(inputs, self.prototypes)[1].cpu() / inputs.shape[1] + unseen.cpu()
-            )
+            gaps = nearest_center(inputs, self.prototypes, rough=True)[1]
+            strangeness[span] = gaps.cpu() / inputs.shape[1] + unseen.cpu()
             kept[span] = codes[:, : kept.shape[1]]
         return Assessment(
             *(ranks.share_shards(part).numpy() for part in (labels, confidence, strangeness, kept))
