@@ -28,7 +28,7 @@ from fastdc.training.hardware import pick_device
 from fastdc.training.kmeans import cluster_means
 from fastdc.training.progress import Progress
 from fastdc.training.runner import DivergenceError
-from fastdc.training.start import find_start
+from fastdc.training.start import Geometry, find_start
 from fastdc.training.voting import one_hot
 
 
@@ -65,7 +65,8 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
         count, evidence = params["n_clusters"], Evidence(graph, features.to(device), generator)
         if scaling is not None and is_built and graph.n_edges:
             # Edges made from the features are no second source of evidence, so MDEC's start applies.
-            start, selection, _ = find_start(evidence.features, scaling, neighbors.to(device), count, seed)
+            geometry = Geometry(scaling.cosine, scaling.unseen_share)
+            start, selection, _ = find_start(evidence.features, geometry, neighbors.to(device), count, seed)
         else:
             evidence, start, selection = _start_by_vote(evidence, count, generator)
         if count == "auto":

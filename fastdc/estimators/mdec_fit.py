@@ -39,6 +39,7 @@ from fastdc.training.ranks import join_ranks
 from fastdc.training.replay import is_replay_wanted
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job
+from fastdc.training.start import Geometry
 
 Callback = Callable[[int, np.ndarray], None]
 
@@ -175,8 +176,9 @@ class Fit:
         whitenings = tuple(power for power in values["whitenings"] if self.given is None or not power)
 
         def search() -> dict[str, Any]:
-            problem = compact.take(slice(None)), compact.scaling, neighbors, values["n_clusters"]
-            labels, selection, _ = agree_on_start(*problem, whitenings, job.seed)
+            points, count = compact.take(slice(None)), values["n_clusters"]
+            geometry = Geometry(compact.scaling.cosine, compact.scaling.unseen_share)
+            labels, selection, _ = agree_on_start(points, geometry, neighbors, count, whitenings, job.seed)
             return {"labels": labels.cpu(), "selection": selection}
 
         found = job.checkpoint.once("partition", search)

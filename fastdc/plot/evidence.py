@@ -12,6 +12,7 @@ from sklearn.metrics import silhouette_score
 from fastdc.graph.knn import knn_graph
 from fastdc.metrics import clustering_accuracy
 from fastdc.training.kmeans import kmeans
+from fastdc.training.start import Geometry, find_start
 
 N_NEIGHBORS = 10
 MAX_ROWS = 4000
@@ -60,7 +61,11 @@ def weigh(points: np.ndarray, labels: np.ndarray, on_sphere: bool = False) -> Ev
                 cloud /= np.linalg.norm(cloud, axis=1, keepdims=True).clip(1e-30)
             near = nearest(cloud, k)
             ends = np.stack([np.arange(len(cloud)).repeat(k), near.ravel()])
-            cuts = (_kmeans(cloud, n_clusters), _spectral_cut(ends, len(cloud), n_clusters))
+            # Our own search finds cleaner cuts than k-means does, in noise too.
+            own = find_start(
+                torch.from_numpy(cloud), Geometry(on_sphere), torch.from_numpy(near), n_clusters, seed
+            )
+            cuts = (_kmeans(cloud, n_clusters), own.labels.numpy())
             runs.append(_scores(cloud, near, max(cuts, key=lambda cut: _agreement(*cut[ends]))))
         return Scores(*np.array(runs).mean(axis=0).tolist())
 

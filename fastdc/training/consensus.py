@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastdc.data.scaling import Scaling
 from fastdc.graph.knn import knn_graph
-from fastdc.training.start import CLEAN_CUT, Start, find_start
+from fastdc.training.start import CLEAN_CUT, Geometry, Start, find_start
 from fastdc.training.voting import agreement, majority, near_the_best
 
 _VOTING_SHARE = 0.7  # of the best score
@@ -16,22 +15,22 @@ _VOTING_SHARE = 0.7  # of the best score
 
 def agree_on_start(
     points: Tensor,
-    scaling: Scaling,
+    geometry: Geometry,
     neighbors: Tensor,
     n_clusters: Any,
     whitenings: tuple[float, ...],
     seed: int,
 ) -> Start:
     """One search, and one more for each of `whitenings`: the power of its spread that divides a component."""
-    first = find_start(points, scaling, neighbors, n_clusters, seed)
+    first = find_start(points, geometry, neighbors, n_clusters, seed)
     count, found = int(first.labels.max()) + 1, [first.labels]
     if not whitenings or _is_clean(first.labels, neighbors):
         return first
     for power, searches in Counter(whitenings).items():
-        view = _whitened(points, power, scaling.cosine)
+        view = _whitened(points, power, geometry.cosine)
         graph = knn_graph(view, neighbors.shape[1], random_state=seed, quick=True)[0] if power else neighbors
         for _ in range(searches):
-            found.append(find_start(view, scaling, graph, count, seed + len(found)).labels)
+            found.append(find_start(view, geometry, graph, count, seed + len(found)).labels)
     # Whitening can drown a group in noise, so each partition must also hold up on the rows as they are.
     voters = near_the_best([(first.score(labels), labels) for labels in found], _VOTING_SHARE)[1]
     if _is_clean(voters[0], neighbors):

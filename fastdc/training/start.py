@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fastdc.data.scaling import Scaling
 from fastdc.graph.weights import average_over_neighbors, symmetric_graph, wide_graph
 from fastdc.ops import nearest_center
 from fastdc.training.choose_k import choose_k
@@ -27,15 +26,20 @@ _MANY_CLUSTERS = 64
 _VOTING_SHARE = 0.9  # of the best score
 
 
+class Geometry(NamedTuple):
+    cosine: bool  # the points lie on a sphere
+    unseen_share: float = 0.0  # of the rows' variance, outside the points' components
+
+
 class Start(NamedTuple):
     labels: Tensor
     selection: dict[str, list[Any]] | None  # the evidence, if the number of clusters was "auto"
     score: Callable[[Tensor], float]  # of any partition into as many clusters, on the same graphs
 
 
-def find_start(points: Tensor, scaling: Scaling, neighbors: Tensor, n_clusters: Any, seed: int) -> Start:
-    """`points` are the rows' principal components under `scaling`."""
-    wide, selection, unseen = wide_graph(points, seed), None, scaling.unseen_share
+def find_start(points: Tensor, geometry: Geometry, neighbors: Tensor, n_clusters: Any, seed: int) -> Start:
+    """`points` are the rows' principal components."""
+    wide, selection, unseen = wide_graph(points, seed), None, geometry.unseen_share
     contest = Contest(points, noise=CLEAN_CUT + 0.1 * unseen)
     if n_clusters == "auto" and len(points) > 1:
         graphs = [symmetric_graph(neighbors[:, : max(4, len(points) // 30)].numpy(force=True)), wide]
@@ -61,7 +65,7 @@ def find_start(points: Tensor, scaling: Scaling, neighbors: Tensor, n_clusters: 
 
     # The more of each row is noise, the less its own neighbours say, and the more the means do.
     favour, score = 1 + 0.3 * unseen**2, partial(contest.score_rows, graphs, n_clusters)
-    views = _views(points, neighbors, n_clusters, scaling.cosine)
+    views = _views(points, neighbors, n_clusters, geometry.cosine)
     if n_clusters > _MANY_CLUSTERS and len(contest.winner):  # k-means++ would take longer than all the rest
         means = cluster_means(views[1], contest.winner, n_clusters)[0]
         tries = [lloyd(views[1], means, max_iter=2, rough=True).labels]

@@ -52,7 +52,9 @@ def test_the_page_is_self_contained_and_text_stays_text(fitted, tmp_path):
     assert "Clear structure." in page.texts
 
 
-@pytest.mark.parametrize(("kind", "width"), [("normal", 10), ("uniform", 2), ("normal", 64)])
+@pytest.mark.parametrize(
+    ("kind", "width"), [("normal", 10), ("normal", 2), ("uniform", 5), ("uniform", 2), ("normal", 64)]
+)
 def test_the_page_says_when_there_is_no_structure(tmp_path, kind, width):
     X = getattr(np.random.default_rng(0), kind)(size=(700, width))
     fastdc.plot.report(fastdc.MDEC(4, **SHORT).fit(X), X, tmp_path / "r.html")
