@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from sklearn.model_selection import train_test_split
 
 import fastdc
@@ -85,7 +86,7 @@ def draw(results: Results, names: Sequence[str], path: Path) -> None:
         label = f"fastdc, {method}" if method in PRESETS else method
         axes.annotate(label, point, (0, 8), textcoords="offset points", ha="center", color=color)
     axes.set(xscale="log", xlabel=f"seconds for all {len(names)} data sets", ylabel="mean accuracy (%)")
-    axes.set_xticks(ticks := [5, 10, 20, 50, 100, 200], map(str, ticks))
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
     axes.margins(0.15)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

@@ -27,7 +27,8 @@ def agree_on_start(
     if not whitenings or _is_clean(first.labels, neighbors):
         return first
     for power, searches in Counter(whitenings).items():
-        view = _whitened(points, power, geometry.cosine)
+        # Where rows are mostly noise, so are their minor components.
+        view = _whitened(points, power * (1 - geometry.unseen_share), geometry.cosine)
         graph = knn_graph(view, neighbors.shape[1], random_state=seed, quick=True)[0] if power else neighbors
         for _ in range(searches):
             found.append(find_start(view, geometry, graph, count, seed + len(found)).labels)
