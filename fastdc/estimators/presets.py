@@ -88,6 +88,7 @@ FAST: dict[str, Any] = PAPER | {
     "decay_share": 1.0,
     "pretrain_steps": _rounds(2, fewest=4),
     "update_interval": _rounds(1, fewest=4),
+    "tol": lambda shape: min(max(1e-3, 6 / shape.n_rows), 3e-3),
     "max_iter": _rounds(3, fewest=4),
     "perturbation": 0.25,
     "anchor": 0.4,
