@@ -28,7 +28,8 @@ def rates(folder: Path) -> list[float]:
         marks.append(time.perf_counter())
 
     model = fastdc.MDEC(10, pretrain_steps=5, update_interval=STEPS, max_iter=2 * STEPS, **PAPER)
-    model.set_params(random_state=0).fit(X, callback=mark)
+    model.set_params(learning_rate=1e-6, random_state=0)  # so that the barely trained network cannot collapse
+    model.fit(X, callback=mark)
     model.recluster(X, update_interval=1, max_iter=7, callback=mark)
     long_trip, short_trip = np.diff(marks[:3]).mean(), np.median(np.diff(marks[3:]))
     step = (long_trip - short_trip) / (STEPS - 1)

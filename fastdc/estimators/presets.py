@@ -98,7 +98,7 @@ THOROUGH: dict[str, Any] = FAST | {
     "max_samples": lambda shape: max(200_000, 400 * shape.n_clusters),
     "quick_search": lambda shape: shape.n_rows > 100_000,
     "n_starts": 4,
-    "whitenings": (0.0, 0.25, 0.5) * 3,
+    "whitenings": (0.0, 0.0, 0.0, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7),
     "hidden_dims": lambda shape: (_width(shape), 256),
     "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
     "learning_rate": 3e-3,

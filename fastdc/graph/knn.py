@@ -1,8 +1,6 @@
 """The k-nearest-neighbour graph of a set of rows: checks, the metric, and the choice of a back end."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +14,7 @@ from fastdc.data.blocks import Block, densify
 from fastdc.data.rows import as_rows, check_block
 from fastdc.graph.knn_exact import exact_neighbors
 from fastdc.graph.knn_hnsw import hnsw_neighbors
+from fastdc.ops.threads import thread_count
 
 METRICS = ("euclidean", "cosine")
 MAX_EXACT_ROWS = 2048
@@ -56,7 +55,7 @@ def knn_graph(
     random = np.random.RandomState() if random_state is None else check_random_state(random_state)
     k = int(n_neighbors)
 
-    with _threads(n_jobs):
+    with thread_count(n_jobs):
         points = rows.take()
         largest = _largest_magnitude(points)
         if not math.isfinite(largest):
@@ -83,19 +82,6 @@ def knn_graph(
 
 def _is_whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-@contextmanager
-def _threads(n_jobs: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    if n_jobs is None or n_jobs in (-1, before):
-        yield
-        return
-    torch.set_num_threads(int(n_jobs))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _largest_magnitude(points: Block) -> float:

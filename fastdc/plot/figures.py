@@ -29,7 +29,7 @@ def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
     size = float(np.clip(30_000 / len(shown), 3, 30))
     ax.scatter(*places.T, c=palette[labels], s=size, linewidths=0, alpha=0.75, rasterized=True)
     halo = [withStroke(linewidth=3, foreground="white")]
-    for cluster in np.argsort(-np.bincount(labels), kind="stable")[:MAX_NAMES]:
+    for cluster in view.largest_clusters(labels, MAX_NAMES):
         x, y = densest_place(places[labels == cluster])
         ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", path_effects=halo)
     ax.set_aspect("equal")

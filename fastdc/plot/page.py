@@ -115,7 +115,7 @@ def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
         evidence = weigh(points, labels, on_sphere)
     places = view.places_of(points, is_embedding=adjacency is not None)
     width, height = np.maximum(places.max(axis=0) * drawing.MAP_SIZE, 1).round().astype(int).tolist()
-    named = np.argsort(-np.bincount(labels), kind="stable")[: drawing.MAX_NAMES].tolist()
+    named = view.largest_clusters(labels, drawing.MAX_NAMES).tolist()
     spots = [drawing.densest_place(places[labels == cluster]) * drawing.MAP_SIZE for cluster in named]
     picture = {
         "width": width,
@@ -144,7 +144,7 @@ def _clusters(model: Any, rows: Rows | None, info: list[tuple[str, Any]]) -> dic
         pixels = densify(rows.take(slice(row, row + 1))).numpy(force=True)
         return _Row(texts[0] if texts else f"row {row}", details, drawing.thumbnail(pixels, side, *tones))
 
-    clusters = np.sort(np.argsort(-np.bincount(labels), kind="stable")[:MAX_CARDS])
+    clusters = np.sort(view.largest_clusters(labels, MAX_CARDS))
     cards = [
         {
             "cluster": cluster,

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from sklearn.utils.validation import check_is_fitted
 
-from fastdc.data.blocks import densify
+from fastdc.data.inputs import Inputs
 from fastdc.data.rows import Rows, as_rows
 from fastdc.data.scaling import Scaling
 from fastdc.estimators.mdec import MDEC
@@ -49,13 +50,16 @@ def sample(labels: np.ndarray) -> np.ndarray:
     return np.r_[chosen, left[rank + shown[labels[left]] < _ROWS_FOR_SMALL_CLUSTERS]]
 
 
+def largest_clusters(labels: np.ndarray, count: int) -> np.ndarray:
+    return np.argsort(-np.bincount(labels), kind="stable")[:count]
+
+
 def scaled(model: Any, rows: Rows) -> Points:
     """`rows` scaled as the model asks, in at most 50 dimensions, and untouched by training."""
     asked = model.params_ if isinstance(model, MDEC) else {}  # EGAE's scalings are its own
     scale, metric = (asked.get(name, "auto") for name in ("scale", "metric"))
     scaling = Scaling.fit(rows, scale, metric, _COMPONENTS if rows.n_columns > _COMPONENTS else 0)
-    blocks = [densify(scaling.apply(rows.take(span))).numpy(force=True) for span in rows.spans()]
-    return Points(np.concatenate(blocks), scaling.cosine)
+    return Points(Inputs(rows, scaling, torch.device("cpu")).take(slice(None)).numpy(), scaling.cosine)
 
 
 def places_of(points: np.ndarray, is_embedding: bool = False) -> np.ndarray:

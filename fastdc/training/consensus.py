@@ -1,6 +1,5 @@
 """A start that several searches agree on, some of which give the minor components more weight."""
 
-from collections import Counter
 from typing import Any
 
 import torch
@@ -26,12 +25,11 @@ def agree_on_start(
     count, found = int(first.labels.max()) + 1, [first.labels]
     if not whitenings or _is_clean(first.labels, neighbors):
         return first
-    for power, searches in Counter(whitenings).items():
+    for power in whitenings:
         # Where rows are mostly noise, so are their minor components.
         view = _whitened(points, power * (1 - geometry.unseen_share), geometry.cosine)
         graph = knn_graph(view, neighbors.shape[1], random_state=seed, quick=True)[0] if power else neighbors
-        for _ in range(searches):
-            found.append(find_start(view, geometry, graph, count, seed + len(found)).labels)
+        found.append(find_start(view, geometry, graph, count, seed + len(found)).labels)
     # Whitening can drown a group in noise, so each partition must also hold up on the rows as they are.
     voters = near_the_best([(first.score(labels), labels) for labels in found], _VOTING_SHARE)[1]
     if _is_clean(voters[0], neighbors):

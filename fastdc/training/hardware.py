@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from fastdc.ops.threads import thread_count
+
 _NUMBERS_WORTH_A_GPU = 1_000_000
 
 
@@ -34,13 +36,11 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 @contextmanager
 def own_torch_state(n_jobs: int | None = None) -> Iterator[None]:
     """Run in float32 on `n_jobs` threads whatever the caller has set, and put their settings back."""
-    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
-    wanted = threads if n_jobs in (None, -1) else n_jobs
+    dtype = torch.get_default_dtype()
     try:
-        if wanted != threads:
-            torch.set_num_threads(wanted)
         torch.set_default_dtype(torch.float32)
         with (
+            thread_count(n_jobs),
             torch.inference_mode(False),
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
@@ -49,5 +49,3 @@ def own_torch_state(n_jobs: int | None = None) -> Iterator[None]:
             yield
     finally:
         torch.set_default_dtype(dtype)
-        if wanted != threads:
-            torch.set_num_threads(threads)
