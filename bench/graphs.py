@@ -1,12 +1,9 @@
 """EGAE's tables: `python -m bench.graphs {accuracy,paper,ablations,dense,gae,planted}`."""
 
 import argparse
-import resource
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +12,7 @@ import torch
 
 from bench import datasets
 from bench.datasets import Dataset
+from bench.memory import PeakMemory
 from bench.planted import planted_graph
 from bench.ratios import markdown
 from bench.reference import egae as reference
@@ -120,11 +118,10 @@ def gae(options: argparse.Namespace) -> Table:
 
 def planted(options: argparse.Namespace) -> Table:
     """The defaults on ten planted communities with 64 features, at full size and at a tenth."""
-    yield ["nodes", "edges", "seconds", "time / a tenth's", "the process's peak GB", "ACC"]
+    yield ["nodes", "edges", "seconds", "time / a tenth's", "GB beyond the input", "ACC"]
     tenth = 0.0
     for n_nodes in (options.nodes // 10, options.nodes):
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # so that the peak is this fit's own
-            n_edges, seconds, peak, score = fresh.submit(fit_planted, n_nodes).result()
+        n_edges, seconds, peak, score = fit_planted(n_nodes)
         tenth = tenth or seconds
         yield [
             f"{n_nodes:,}",
@@ -140,9 +137,9 @@ def fit_planted(n_nodes: int) -> tuple[int, float, float, str]:
     fits(planted_graph([100] * 10), 1)
     data = planted_graph([n_nodes // 10] * 10)
     assert data.adjacency is not None
-    seconds, models = timed(partial(fits, data, 1))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts kibibytes
-    return data.adjacency.nnz // 2, seconds, peak, scores(data, [models[0].labels_])[0]
+    with PeakMemory() as memory:
+        seconds, models = timed(partial(fits, data, 1))
+    return data.adjacency.nnz // 2, seconds, memory.peak / 1e9, scores(data, [models[0].labels_])[0]
 
 
 def fits(data: Dataset, n_seeds: int, **params: Any) -> list[EGAE]:
