@@ -1,1 +1,1 @@
-"""Every public feature, timed beside its best peer or its floor, on inputs that no default was chosen on."""
+"""Every public feature, timed beside its best peer or its floor, on synthetic inputs of many shapes."""
