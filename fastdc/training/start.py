@@ -76,7 +76,20 @@ def find_start(points: Tensor, geometry: Geometry, neighbors: Tensor, n_clusters
     contest.offer(majority(finalists, n_clusters), favour * best)
     uneven = _from_farthest_rows(views[1], n_clusters)
     contest.offer(uneven, favour * score(uneven))
+    if _rests_on_copies(points, contest.winner, n_clusters):
+        return Start(_from_farthest_rows(points, n_clusters), selection, score)
     return Start(contest.winner, selection, score)
+
+
+def _rests_on_copies(points: Tensor, labels: Tensor, n_clusters: int) -> bool:
+    """Whether a cluster holds only copies of rows in others, which a graph can part but no model can."""
+    keys = torch.linalg.vecdot(points, torch.linspace(1, 2, points.shape[1]).to(points).sqrt())
+    kinds = keys.unique(return_inverse=True)[1]
+    lowest, highest = (
+        torch.empty_like(labels).scatter_reduce_(0, kinds, labels, end, include_self=False)[kinds]
+        for end in ("amin", "amax")
+    )
+    return not labels[lowest == highest].bincount(minlength=n_clusters).all()
 
 
 def _views(points: Tensor, neighbors: Tensor, n_clusters: int, cosine: bool) -> list[Tensor]:

@@ -116,6 +116,14 @@ def test_exact_copies():
     assert accuracy(X.repeat(100, axis=0), y.repeat(100)) == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("n", "width"), [(11, 1), (101, 1), (400, 3), (2500, 2)])
+def test_two_odd_rows_among_copies_of_one(n, width, seed):
+    X, y = np.zeros((n, width)), np.zeros(n, int)
+    X[:2], y[:2] = [[-4], [6]], [1, 2]
+    assert accuracy(X, y, random_state=seed) == 1
+
+
 @pytest.mark.parametrize("transition", [1, 20])
 def test_drifting_signal_gives_regimes(transition):
     rng = np.random.default_rng(0)
