@@ -106,6 +106,7 @@ THOROUGH: dict[str, Any] = FAST | {
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,
     "max_iter": _rounds(26, fewest=10),
+    "alpha": 100.0,  # with a heavier tail, long training drifts on noisy rows
     "perturbation": 0.4,
     "anchor": 0.05,
 }
