@@ -92,10 +92,8 @@ class Scaling:
     def apply_with_loss(self, block: Block) -> tuple[Block, Tensor]:
         """Also how much of each row the input does not show, as a share of the data's variance."""
         block, lengths = self._measured(block)
-        factors, excess = (
-            self._length_factors(lengths),
-            (lengths / self.long_length).clamp_min(1).log().square(),
-        )
+        factors = self._length_factors(lengths)
+        excess = (lengths / self.long_length).clamp_min(1).log().square()
         scores = self._projected(block, factors)
         if self.mean is not None:
             toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0] * factors

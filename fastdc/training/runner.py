@@ -77,7 +77,7 @@ class StepRunner:
 
     def finish(self) -> None:
         """Give each parameter its own float32 memory again."""
-        self._replay = None
+        del self.objective, self._replay  # either may refer back to this runner, and keep large arrays alive
         _bind(self.parameters, self.weights, self.gradients)
         for parameter in self.parameters:
             parameter.data, parameter.grad = parameter.data.clone(), None

@@ -18,10 +18,8 @@ def majority(ranked: Sequence[Tensor], n_clusters: int, sample: Tensor | slice =
     for labels in ranked[1:]:
         labels = _matching(labels[sample], winners[sample], n_clusters)[labels]
         same = ballots == labels
-        ballots, support = (
-            torch.cat([ballots, labels[None]]),
-            torch.cat([support + same, 1 + same.sum(0)[None]]),
-        )
+        ballots = torch.cat([ballots, labels[None]])
+        support = torch.cat([support + same, 1 + same.sum(0)[None]])
         winners = ballots.gather(0, support.max(0, keepdim=True).indices)[0]
     return winners if winners.bincount(minlength=n_clusters).all() else ranked[0]
 
