@@ -31,10 +31,12 @@ def load(name: str, folder: Path = DEFAULT_FOLDER) -> Dataset:
         y = file["y"]
         if "X" in file:
             X = file["X"]
-        else:
+        elif "X_data" in file:
             X = sparse.csr_array(
                 (file["X_data"], file["X_indices"], file["X_indptr"]), tuple(file["X_shape"])
             )
+        else:
+            X = None
         if "edges" not in file:
             return Dataset(X, y)
         edges = file["edges"]

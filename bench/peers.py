@@ -38,13 +38,17 @@ def evoc(X: Any, n_clusters: int, seed: int) -> np.ndarray:
 
 
 def leiden(X: Any, n_clusters: int, seed: int) -> np.ndarray:
-    """PCA to 50, 15 neighbours from hnswlib, and `graph_leiden`."""
+    return graph_leiden(neighbor_links(X, seed), n_clusters)
+
+
+def neighbor_links(X: Any, seed: int) -> sparse.coo_array:
+    """PCA to 50, and 15 neighbours from hnswlib."""
     points = dense(X)
     if points.shape[1] > 50:
         points = PCA(50, random_state=seed).fit_transform(points)
     neighbors = hnswlib_neighbors(points, 15, seed).ravel()
     sources = np.arange(len(points)).repeat(15)
-    return graph_leiden(sparse.coo_array((np.ones(len(sources)), (sources, neighbors))), n_clusters)
+    return sparse.coo_array((np.ones(len(sources)), (sources, neighbors)), (len(points), len(points)))
 
 
 def hnswlib_neighbors(points: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -57,15 +61,23 @@ def hnswlib_neighbors(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     return index.knn_query(points, count + 1)[0][:, 1:].astype(np.int64)
 
 
-def graph_leiden(adjacency: Any, n_clusters: int) -> np.ndarray:
-    """igraph's Leiden, with its resolution bisected toward K."""
+def leiden_at(adjacency: Any, resolution: float) -> np.ndarray:
+    return _leiden_of(adjacency)(resolution)
+
+
+def _leiden_of(adjacency: Any) -> Callable[[float], np.ndarray]:
     import igraph
 
     graph = igraph.Graph(adjacency.shape[0], np.column_stack(adjacency.tocoo().coords))
-    low, high, runs = 1e-3, 30.0, []
+    return lambda value: np.array(graph.community_leiden("modularity", resolution=value).membership)
+
+
+def graph_leiden(adjacency: Any, n_clusters: int) -> np.ndarray:
+    """igraph's Leiden, with its resolution bisected toward K."""
+    low, high, runs, at_resolution = 1e-3, 30.0, [], _leiden_of(adjacency)
     for _ in range(8):
         resolution = (low * high) ** 0.5
-        runs.append(np.array(graph.community_leiden("modularity", resolution=resolution).membership))
+        runs.append(at_resolution(resolution))
         if runs[-1].max() + 1 == n_clusters:
             break
         low, high = (resolution, high) if runs[-1].max() + 1 < n_clusters else (low, resolution)
