@@ -74,6 +74,7 @@ def _contingency(y: ArrayLike, labels: ArrayLike) -> sparse.csr_array:
 
 def _codes(values: ArrayLike, name: str) -> NDArray[np.intp]:
     """Number the distinct values from 0."""
+    values = values.numpy(force=True) if hasattr(values, "is_cuda") else values  # type: ignore[union-attr]
     array = np.asarray(values)
     if array.dtype.kind in "US":  # NumPy turns a list's 1 and "1" into the same text
         array = np.asarray(values, dtype=object)

@@ -16,11 +16,12 @@ from .tiles import add_to_tile, load_tile, store_tile
 TINY = tl.constexpr(1e-37)  # makes 0 log 0 = 0; it is added, since tl.maximum would swallow a NaN
 
 
-@triton.jit(do_not_specialize=["n"])
+@triton.jit(do_not_specialize=["n", "K"])
 def clustering_gradients_kernel(
     z: tl.tensor, mu: tl.tensor, p: tl.tensor, dq: tl.tensor, losses: tl.tensor, dz: tl.tensor,
     dmus: tl.tensor, n: tl.tensor, alpha: tl.tensor, scale: tl.tensor, CAUCHY: tl.constexpr,
-    K: tl.constexpr, D: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
+    K: tl.tensor, SPAN: tl.constexpr, D: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> None:  # fmt: skip
     """Takes either `p` and `losses`, or `dq`. A program works out BLOCK_D features of the gradients."""
     program = tl.program_id(0).to(tl.int64)
@@ -34,11 +35,11 @@ def clustering_gradients_kernel(
     loss = tl.zeros((BLOCK_N,), tl.float32)
     row = program * BLOCK_N
     while row < n:
-        scan = scan_centers(z, mu, dq, row, n, alpha, CAUCHY, K, D, BLOCK_N, BLOCK_K, BLOCK_D)
+        scan = scan_centers(z, mu, dq, row, n, alpha, CAUCHY, K, SPAN, D, BLOCK_N, BLOCK_K, BLOCK_D)
         nearest, _labels, total, mean_dq = scan
         if p is not None:
             mass = tl.zeros((BLOCK_N, 1), tl.float32)
-            for center in range(0, K, BLOCK_K):
+            for center in range(0, SPAN, BLOCK_K):
                 mass += tl.sum(load_tile(p, row, center, n, K, BLOCK_N, BLOCK_K), 1)[:, None]
 
         codes = load_shifted(z, mu, row, feature, n, D, BLOCK_N, BLOCK_D)
@@ -46,7 +47,7 @@ def clustering_gradients_kernel(
             tl.zeros((BLOCK_N,), tl.float32),
             tl.zeros((BLOCK_N, BLOCK_D), tl.float32),
         )
-        for center in range(0, K, BLOCK_K):
+        for center in range(0, SPAN, BLOCK_K):
             distances = squared_distances(z, mu, row, center, n, K, D, BLOCK_N, BLOCK_K, BLOCK_D)
             similarities = similarity(distances, nearest, alpha, CAUCHY)
             q = similarities * (1 / total)
@@ -63,7 +64,7 @@ def clustering_gradients_kernel(
             row_weights += tl.sum(weights, 1)
             weighted_centers += tl.dot(weights, centers, input_precision="tf32x3")
             weighted_codes = tl.dot(tl.trans(weights), codes, input_precision="tf32x3")
-            if K <= BLOCK_K:
+            if SPAN <= BLOCK_K:
                 held_weights += weights
                 held_codes += weighted_codes
             else:
@@ -72,7 +73,7 @@ def clustering_gradients_kernel(
         store_tile(dz, row, feature, n, D, codes * row_weights[:, None] - weighted_centers)
         row += tl.num_programs(0) * BLOCK_N
 
-    if K <= BLOCK_K:
+    if SPAN <= BLOCK_K:
         centers = load_shifted(mu, mu, 0, feature, K, D, BLOCK_K, BLOCK_D)
         store_tile(dmu, 0, feature, K, D, centers * tl.sum(held_weights, 0)[:, None] - held_codes)
     if p is not None:

@@ -14,7 +14,7 @@ CANCELLED = tl.constexpr(1 / 64)
 @triton.jit
 def squared_distances(
     z: tl.tensor, mu: tl.tensor, row: tl.tensor, center: tl.tensor, n: tl.tensor,
-    K: tl.constexpr, D: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
+    K: tl.tensor, D: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """(BLOCK_N, BLOCK_K) from `row` and `center` on. Columns past K are infinitely far."""
     if D <= DIRECT_DIMENSIONS:
@@ -42,7 +42,7 @@ def load_shifted(
 @triton.jit
 def _expanded_distances(
     z: tl.tensor, mu: tl.tensor, row: tl.tensor, center: tl.tensor, n: tl.tensor,
-    K: tl.constexpr, D: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
+    K: tl.tensor, D: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     products = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
     code_norms, center_norms = tl.zeros((BLOCK_N,), tl.float32), tl.zeros((BLOCK_K,), tl.float32)

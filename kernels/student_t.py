@@ -28,7 +28,7 @@ def similarity(distances: tl.tensor, nearest: tl.tensor, alpha: tl.tensor, CAUCH
 @triton.jit
 def scan_centers(
     z: tl.tensor, mu: tl.tensor, values: tl.tensor, row: tl.tensor, n: tl.tensor, alpha: tl.tensor,
-    CAUCHY: tl.constexpr, K: tl.constexpr, D: tl.constexpr,
+    CAUCHY: tl.constexpr, K: tl.tensor, SPAN: tl.constexpr, D: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
     """For each row: the smallest distance, its centre, the similarities' total, and Σ_j q_ij values_ij.
@@ -38,7 +38,7 @@ def scan_centers(
     nearest = tl.full((BLOCK_N,), float("inf"), tl.float32)
     labels = tl.zeros((BLOCK_N,), tl.int32)
     total, weighted = tl.zeros((BLOCK_N,), tl.float32), tl.zeros((BLOCK_N,), tl.float32)
-    for center in range(0, K, BLOCK_K):
+    for center in range(0, SPAN, BLOCK_K):
         distances = squared_distances(z, mu, row, center, n, K, D, BLOCK_N, BLOCK_K, BLOCK_D)
         previous = nearest
         nearest, labels = keep_nearest(nearest, labels, distances, center)

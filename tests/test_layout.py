@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ("cli plot", "estimators", "training", "nets graph", "ops", "metrics", "data", "kernels _core")
+LAYERS = (
+    "cli plot",
+    "estimators",
+    "training",
+    "nets graph",
+    "ops",
+    "metrics",
+    "data",
+    "runtime",
+    "kernels _core",
+)
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 
 

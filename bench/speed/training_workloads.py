@@ -15,12 +15,12 @@ from fastdc.data.rows import as_rows
 from fastdc.data.scaling import Scaling
 from fastdc.estimators.presets import PAPER
 from fastdc.nets.autoencoder import Network, Stack
+from fastdc.runtime.device import has_fast_bfloat16
+from fastdc.runtime.ranks import ALONE
 from fastdc.training import algorithm1
 from fastdc.training.checkpoint import Checkpoint
-from fastdc.training.hardware import has_fast_bfloat16
 from fastdc.training.objective import Objective
 from fastdc.training.progress import Progress
-from fastdc.training.ranks import ALONE
 from fastdc.training.runner import StepRunner
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job

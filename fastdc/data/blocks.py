@@ -33,7 +33,7 @@ def row_lengths(block: Block) -> Tensor:
         squares = with_values(block, np.square(block.data, dtype=np.float64))
         return torch.from_numpy(squares.sum(axis=1)).sqrt().float()
     lengths = torch.linalg.vector_norm(block, dim=1)
-    if not lengths.sum().isfinite():  # a wild row's squares overflowed
+    if not block.is_cpu or not lengths.sum().isfinite():  # a wild row's squares overflow; a GPU is not asked
         return torch.linalg.vector_norm(block.double(), dim=1).float()
     return lengths
 

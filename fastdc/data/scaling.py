@@ -130,7 +130,7 @@ class Scaling:
         """A copy in the model's units, and its rows' lengths."""
         block = self._in_units(block)
         lengths = row_lengths(block)
-        if lengths.max() > _HUGE:  # such as the largest float standing for "no data"
+        if lengths.is_cuda or lengths.max() > _HUGE:  # such as the largest float standing for "no data"
             (block if isinstance(block, Tensor) else torch.from_numpy(block.data)).clamp_(-_HUGE, _HUGE)
             lengths = row_lengths(block)
         return block, lengths

@@ -19,6 +19,7 @@ class SparseMatrix:
     columns: Tensor
     values: Tensor
     n_columns: int
+    longest: int  # the most values in a row
 
     @classmethod
     def from_scipy(cls, matrix: sparse.sparray, device: torch.device | str = "cpu") -> "SparseMatrix":
@@ -26,7 +27,7 @@ class SparseMatrix:
         index = np.int32 if max(rows.nnz, *rows.shape) < 2**31 else np.int64
         arrays = rows.indptr.astype(index, copy=False), rows.indices.astype(index, copy=False), rows.data
         starts, columns, values = (torch.from_numpy(array).to(device) for array in arrays)
-        return cls(starts, columns, values, rows.shape[1])
+        return cls(starts, columns, values, rows.shape[1], int(np.diff(rows.indptr).max(initial=0)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -41,6 +42,17 @@ class SparseMatrix:
             per_sample_weights=self.values,
             include_last_offset=True,
         )
+
+    def dense_rows(self, index: Tensor | slice) -> Tensor:
+        """No size depends on which rows they are, so the host need not wait for the device."""
+        starts, stops = (
+            (ends[index] if isinstance(index, slice) else ends.index_select(0, index))[:, None]
+            for ends in (self.starts[:-1], self.starts[1:])
+        )
+        places = torch.minimum(starts + torch.arange(self.longest, device=starts.device), stops - 1)
+        values = self.values.take(places) * (stops > starts)  # a short row writes its last value again
+        rows = values.new_zeros(len(values), self.n_columns)
+        return rows.scatter_(1, self.columns.take(places).long(), values)
 
     @cached_property
     def row_sums(self) -> Tensor:

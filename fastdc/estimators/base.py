@@ -17,8 +17,8 @@ from fastdc.data.model_file import write_state
 from fastdc.data.rows import Rows, as_rows
 from fastdc.data.scaling import Scaling
 from fastdc.estimators.parameters import RULES, Rule, check_parameters, choice
+from fastdc.runtime.device import own_torch_state
 from fastdc.training.calibration import Assessment, as_quantile, quantile_table, typical_rows
-from fastdc.training.hardware import own_torch_state
 
 _SAVED_RESULTS = ("cluster_centers_", "n_iter_", "history_", "params_", "selection_", "typical_rows_")
 

@@ -11,15 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from fastdc.data.columns import Columns
 from fastdc.data.rows import Rows, check_finite
 from fastdc.estimators.base import Clusterer, Description
-from fastdc.estimators.egae_fit import fit_egae
+from fastdc.estimators.egae_fit import fit_egae, graph_demand
 from fastdc.estimators.egae_presets import PRESETS
-from fastdc.estimators.limits import check_memory
 from fastdc.estimators.parameters import Rule, choice, either, number, whole
 from fastdc.graph.adjacency import as_adjacency, tempered
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.adjacency_loss import LOSSES
+from fastdc.runtime.device import own_torch_state, pick_device
+from fastdc.runtime.quota import check_memory
 from fastdc.training.graph_labeller import GraphLabeller, Verdict
-from fastdc.training.hardware import own_torch_state, pick_device
 
 
 class EGAE(Clusterer):
@@ -165,7 +165,8 @@ class EGAE(Clusterer):
         if edges is not None and self.params_["init"] == "smoothing":
             edges = tempered(edges)
         with own_torch_state(self.n_jobs):
-            graph = None if edges is None else Graph(edges, pick_device(self.device, rows.matrix))
+            demand = graph_demand(rows, edges, self.params_, encoder.n_hops)
+            graph = None if edges is None else Graph(edges, pick_device(self.device, rows.matrix, demand))
             return self._labeller.judge(rows, graph)
 
     def _export(self) -> dict[str, Any]:

@@ -13,23 +13,26 @@ from fastdc.data.order import take_census
 from fastdc.data.rows import Rows, check_finite
 from fastdc.estimators.base import Account
 from fastdc.estimators.egae_presets import PRESETS
-from fastdc.estimators.limits import check_memory, check_shape
+from fastdc.estimators.limits import check_shape
 from fastdc.estimators.parameters import draw_seed, with_preset
 from fastdc.graph.adjacency import adaptive_adjacency, is_weighted, tempered
 from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
+from fastdc.runtime.device import Demand, pick_device
+from fastdc.runtime.quota import check_memory
 from fastdc.training.alternation import STAGE
 from fastdc.training.calibration import Confidence
 from fastdc.training.graph_evidence import Evidence
 from fastdc.training.graph_labeller import GraphLabeller, NodeEncoder, Verdict
 from fastdc.training.graph_recipes import from_random_layers, from_start
 from fastdc.training.graph_start import count_clusters, spectral_features, unit_rows, vote
-from fastdc.training.hardware import pick_device
 from fastdc.training.kmeans import cluster_means
 from fastdc.training.progress import Progress
 from fastdc.training.runner import DivergenceError
 from fastdc.training.start import Geometry, find_start
 from fastdc.training.voting import one_hot
+
+_PASSES = 100  # products with the graph in a fit, roughly
 
 
 class Fit(NamedTuple):
@@ -44,7 +47,9 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
     _check_job(rows, adjacency, params)
     seed, progress = draw_seed(given["random_state"]), Progress(given["verbose"])
     generator = torch.Generator().manual_seed(seed)
-    device = pick_device(given["device"], adjacency if rows is None else rows.matrix)
+    device = pick_device(
+        given["device"], rows and rows.matrix, graph_demand(rows, adjacency, params, _PASSES)
+    )
 
     if rows is None:
         assert adjacency is not None
@@ -66,7 +71,7 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
         if scaling is not None and is_built and graph.n_edges:
             # Edges made from the features are no second source of evidence, so MDEC's start applies.
             geometry = Geometry(scaling.cosine, scaling.unseen_share)
-            start, selection, _ = find_start(evidence.features, geometry, neighbors.to(device), count, seed)
+            start, selection, _ = find_start(features, geometry, neighbors, count, seed)
         else:
             evidence, start, selection = _start_by_vote(evidence, count, generator)
         if count == "auto":
@@ -80,7 +85,7 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
     if start is None:
         trained = from_random_layers(features, graph, params, generator, progress)
     else:
-        trained = from_start(evidence, start, is_built, params, generator, progress)
+        trained = from_start(evidence, start.to(device), is_built, params, generator, progress)
 
     codes, labels = unit_rows(trained.codes).cpu(), trained.labels.unique(return_inverse=True)[1].cpu()
     centers, sizes = cluster_means(codes, labels, int(labels.max()) + 1)
@@ -98,6 +103,17 @@ def fit_egae(rows: Rows | None, adjacency: sparse.csr_array | None, given: dict[
     verdict = labeller.verdict(codes, labels, features, unseen)
     start_labels = None if start is None else start.numpy(force=True)
     return Fit(labeller, verdict, Account(start_labels, selection, trained.history, params))
+
+
+def graph_demand(
+    rows: Rows | None, adjacency: sparse.csr_array | None, params: dict[str, Any], n_passes: int
+) -> Demand:
+    n = len(rows) if rows is not None else adjacency.shape[0] if adjacency is not None else 0
+    n_links = n * (1 + 2 * params["n_neighbors"]) if adjacency is None else n + adjacency.nnz
+    width = (
+        0 if rows is None else min(params["n_components"] or rows.numbers_per_row, rows.n_columns)
+    ) + params["embedding_dim"]
+    return Demand(n_passes * n_links * width, 24 * n_links + 16 * n * (width + 4 * params["embedding_dim"]))
 
 
 def _check_job(rows: Rows | None, adjacency: sparse.csr_array | None, params: dict[str, Any]) -> None:

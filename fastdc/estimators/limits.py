@@ -1,7 +1,5 @@
 """The largest input that a fit accepts."""
 
-import psutil
-
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 2**22
 MAX_CLUSTERS = 5_000
@@ -14,12 +12,3 @@ def check_shape(n_rows: int, n_columns: int, n_clusters: int | str) -> None:
         raise ValueError(f"X has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
     if not isinstance(n_clusters, str) and n_rows < n_clusters:
         raise ValueError(f"X has {n_rows} rows (n_samples={n_rows}), fewer than n_clusters={n_clusters}")
-
-
-def check_memory(needed_bytes: float, job: str) -> None:
-    available = psutil.virtual_memory().available
-    if needed_bytes > available:
-        raise MemoryError(
-            f"{job} would need about {needed_bytes / 1e9:,.1f} GB of memory, "
-            f"and {available / 1e9:,.1f} GB is available"
-        )

@@ -5,6 +5,7 @@ from typing import Any
 
 import fastdc
 from fastdc.data.model_file import read_state
+from fastdc.runtime.device import own_torch_state
 
 _ESTIMATORS = ("MDEC", "IDEC", "DEC", "EGAE")
 
@@ -14,6 +15,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     state = read_state(path)
     try:
         estimator = getattr(fastdc, _ESTIMATORS[_ESTIMATORS.index(state["estimator"])])
-        return estimator._from_state(state)
+        with own_torch_state(1):
+            return estimator._from_state(state)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: it does not describe a whole model") from error

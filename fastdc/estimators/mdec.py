@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastdc.estimators.base import Clusterer, Description
 from fastdc.estimators.groundwork import Groundwork
-from fastdc.estimators.limits import check_memory
 from fastdc.estimators.mdec_fit import Callback, Fit
+from fastdc.estimators.mdec_plan import labelling_demand
 from fastdc.estimators.parameters import FLAG, Rule, choice, number, whole
 from fastdc.estimators.presets import PRESETS
-from fastdc.training.hardware import own_torch_state, pick_device
+from fastdc.runtime.device import own_torch_state, pick_device
+from fastdc.runtime.quota import check_memory
 from fastdc.training.labeller import Labeller
 
 
@@ -177,7 +178,9 @@ class MDEC(Clusterer):
         if width:
             check_memory(4 * len(rows) * getattr(self, width), f"the result for {len(rows):,} rows")
         with own_torch_state(self.n_jobs):
-            return method(self._labeller.to(pick_device(self.device, rows.matrix)), rows)
+            n_weights = sum(map(torch.numel, self._labeller.encoder.parameters))
+            demand = labelling_demand(rows, self.params_["n_components"], n_weights)
+            return method(self._labeller.to(pick_device(self.device, rows.matrix, demand)), rows)
 
     def _export(self) -> dict[str, Any]:
         return {"labeller": self._labeller.state(), "strangeness": self._strangeness}

@@ -17,25 +17,27 @@ from fastdc.data.rows import Rows
 from fastdc.data.scaling import Scaling
 from fastdc.estimators.base import Account
 from fastdc.estimators.groundwork import Groundwork
-from fastdc.estimators.limits import check_memory, check_shape
-from fastdc.estimators.mdec_plan import bytes_needed, resolve
+from fastdc.estimators.limits import check_shape
+from fastdc.estimators.mdec_plan import bytes_needed, demand, n_weights, resolve
 from fastdc.estimators.parameters import draw_seed
 from fastdc.estimators.presets import FAST
 from fastdc.graph.given import read_neighbors
 from fastdc.graph.knn import knn_graph
 from fastdc.nets.autoencoder import Network, Stack
+from fastdc.runtime.device import has_fast_bfloat16
+from fastdc.runtime.quota import check_memory
+from fastdc.runtime.ranks import join_ranks
+from fastdc.runtime.threads import threads_for
 from fastdc.training.algorithm1 import cluster, encode
 from fastdc.training.checkpoint import Checkpoint
 from fastdc.training.consensus import agree_on_start
 from fastdc.training.finish import make_labeller
-from fastdc.training.hardware import has_fast_bfloat16, pick_device
 from fastdc.training.imitation import imitate
 from fastdc.training.kmeans import cluster_means, kmeans
 from fastdc.training.labeller import Labeller
 from fastdc.training.objective import Objective
 from fastdc.training.pretrain import pretrain
 from fastdc.training.progress import Progress
-from fastdc.training.ranks import join_ranks
 from fastdc.training.replay import is_replay_wanted
 from fastdc.training.settings import Settings
 from fastdc.training.stage import Job
@@ -43,6 +45,7 @@ from fastdc.training.start import Geometry
 
 Callback = Callable[[int, np.ndarray], None]
 
+_START_WORK = 640  # multiply-adds a row in one of the start's calls
 _SAME_RESULT = ("verbose", "n_jobs", "device", "distributed")
 _MAX_ROWS_SEARCHED_SPARSE = 30_000  # that search is quadratic
 
@@ -79,16 +82,17 @@ class Fit:
         job = self.job
         job.progress.note(f"scaling {len(self.sample):,} rows")
         self.inputs = self._scaled("scaling", self.values["n_components"])
-        if is_replay_wanted(job.device) and self.inputs.resident is not None and job.ranks.size == 1:
+        if is_replay_wanted(job.device) and self.inputs.is_resident and job.ranks.size == 1:
             self.job = replace(job, replays=True)
         neighbors = self._neighbors()
-        start = self._partition(neighbors) if self.values["init"] == "graph" or self._is_auto else None
+        with threads_for(len(self.sample) * _START_WORK):
+            start = self._partition(neighbors) if self.values["init"] == "graph" or self._is_auto else None
         neighbors = neighbors[:, : self.values["n_neighbors"]].contiguous()
-        objective, start = self._pretrain(neighbors, start if self.values["init"] == "graph" else None)
-        self.start_labels = self._by_row(start.numpy(force=True))
-
         watch = None if callback is None else lambda step, labels: callback(step, self._by_row(labels))
-        self.history = cluster(objective, start, watch)
+        with threads_for(self.values["batch_size"] * n_weights(self.rows, self.values)):
+            objective, start = self._pretrain(neighbors, start if self.values["init"] == "graph" else None)
+            self.history = cluster(objective, start, watch)
+        self.start_labels = self._by_row(start.numpy(force=True))
         job.progress.note(f"labelling {len(self.rows):,} rows")
         self.labeller = Labeller.from_state(
             job.checkpoint.once(
@@ -123,7 +127,9 @@ class Fit:
 
     def _begin(self, path: str | os.PathLike[str] | None, earlier: Groundwork) -> Job:
         values = self.values
-        ranks, device = join_ranks(pick_device(values["device"], self.rows.matrix), values["distributed"])
+        ranks, device = join_ranks(
+            values["device"], self.rows.matrix, demand(self.rows, values), values["distributed"]
+        )
         ranks.check_same(values["rows"], "rows")
         if isinstance(values["random_state"], np.random.RandomState):
             values["random_state"] = draw_seed(values["random_state"])
@@ -161,7 +167,7 @@ class Fit:
             job.checkpoint.stages["graph"] = np.argsort(order)[self.given[order]]
         if "graph" not in job.checkpoint.stages:
             job.progress.note(f"finding {count} neighbours for each row")
-            is_slow = self.inputs.resident is None and len(self.sample) > _MAX_ROWS_SEARCHED_SPARSE
+            is_slow = self.inputs.dense is None and len(self.sample) > _MAX_ROWS_SEARCHED_SPARSE
             points: Block = (self._compact if is_slow else self.inputs).whole()
             search = partial(
                 knn_graph, points, count, random_state=job.seed, quick=self.values["quick_search"]
@@ -176,9 +182,12 @@ class Fit:
         whitenings = tuple(power for power in values["whitenings"] if self.given is None or not power)
 
         def search() -> dict[str, Any]:
-            points, count = compact.take(slice(None)), values["n_clusters"]
+            # Its steps are small and each waits for the last, so a GPU would only slow them.
+            points, count = compact.take(slice(None)).cpu(), values["n_clusters"]
             geometry = Geometry(compact.scaling.cosine, compact.scaling.unseen_share)
-            labels, selection, _ = agree_on_start(points, geometry, neighbors, count, whitenings, job.seed)
+            labels, selection, _ = agree_on_start(
+                points, geometry, neighbors.cpu(), count, whitenings, job.seed
+            )
             return {"labels": labels.cpu(), "selection": selection}
 
         found = job.checkpoint.once("partition", search)

@@ -4,9 +4,10 @@ from itertools import pairwise
 from typing import Any
 
 from fastdc.data.inputs import MAX_RESIDENT_NUMBERS
-from fastdc.data.rows import Rows
+from fastdc.data.rows import NUMBERS_PER_CHUNK, Rows
 from fastdc.estimators.parameters import with_preset
 from fastdc.estimators.presets import FAST, PRESETS, Shape
+from fastdc.runtime.device import Demand
 
 _CLUSTERS_UNTIL_KNOWN = 10
 
@@ -40,13 +41,35 @@ def resolve(
     }
 
 
-def bytes_needed(rows: Rows, values: dict[str, Any]) -> int:
+def bytes_needed(rows: Rows, values: dict[str, Any]) -> float:
     """An estimate of the peak beyond the input: the network, the sample, and the results for every row."""
-    width = min(values["n_components"] or rows.n_columns, rows.n_columns)
-    widths = [width, *values["hidden_dims"], values["embedding_dim"]]
-    weights = 2 * sum(a * b for a, b in pairwise(widths))
+    axes = 8 * rows.n_columns * values["n_components"]
+    return demand(rows, values).device_bytes + 4 * (axes + len(rows) * (values["embedding_dim"] + 14))
+
+
+def demand(rows: Rows, values: dict[str, Any]) -> Demand:
+    widths, weights = _widths(rows, values), n_weights(rows, values)
     batch = 4 * values["batch_size"] * sum(widths) * (1 + values["n_neighbors"] * values["layerwise"])
     sample = values["max_samples"] * (3 * values["embedding_dim"] + 12 * values["graph_width"])
-    resident = min(values["max_samples"] * width, MAX_RESIDENT_NUMBERS)
-    axes = 8 * rows.n_columns * values["n_components"]
-    return 4 * (6 * weights + batch + sample + resident + axes + len(rows) * (values["embedding_dim"] + 14))
+    resident = min(values["max_samples"] * widths[0], MAX_RESIDENT_NUMBERS)
+    training = 6 * weights * values["batch_size"] * (values["pretrain_steps"] + values["max_iter"])
+    labelling = labelling_demand(rows, values["n_components"], weights)
+    return Demand(
+        training + labelling.multiply_adds,
+        4 * (12 * weights + batch + sample + resident) + labelling.device_bytes,
+    )
+
+
+def n_weights(rows: Rows, values: dict[str, Any]) -> int:
+    return sum(a * b for a, b in pairwise(_widths(rows, values)))
+
+
+def _widths(rows: Rows, values: dict[str, Any]) -> list[int]:
+    width = min(values["n_components"] or rows.n_columns, rows.n_columns)
+    return [width, *values["hidden_dims"], values["embedding_dim"]]
+
+
+def labelling_demand(rows: Rows, n_components: int, n_weights: int) -> Demand:
+    """Sparse rows are projected on the CPU wherever the network runs."""
+    projection = 0 if rows.is_sparse else rows.n_columns * n_components
+    return Demand(len(rows) * (projection + n_weights), 4 * n_weights + 32 * NUMBERS_PER_CHUNK)

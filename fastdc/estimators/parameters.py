@@ -74,7 +74,9 @@ RULES = {
     "one_hot": either(FLAG, listing(instance(str, "a column's name"))),
     "missing": choice("error", "mean"),
     "device": instance(str | torch.device, "'auto', 'cpu' or a CUDA device"),
-    "n_jobs": either(whole(1), Rule(lambda value: value == -1, "-1")),
+    "n_jobs": Rule(
+        lambda value: whole(-(2**31)).accepts(value) and value != 0, "a whole number other than 0"
+    ),
     "random_state": either(whole(0, 2**32 - 1), instance(np.random.RandomState, "a RandomState")),
     "verbose": either(FLAG, whole(0)),
 }

@@ -61,7 +61,7 @@ def _new_directions(block: Tensor, known: Tensor) -> Tensor:
     block /= _column_lengths(block).clamp_min(limits.tiny**0.5)
     for _ in range(2):  # one pass leaves errors of rounding × the Gram matrix's condition
         block.addmm_(known, known.T @ block, alpha=-1)
-        spreads, axes = _descending_eigh(block.T @ block)
+        spreads, axes = _descending_eigh((block.T @ block).cpu())  # one wait for a GPU, and not three
         real = spreads > 100 * limits.eps
-        block = block @ (axes[:, real] * spreads[real].rsqrt())
+        block = block @ (axes[:, real] * spreads[real].rsqrt()).to(block, non_blocking=True)
     return block

@@ -14,7 +14,7 @@ from fastdc.data.blocks import Block, densify
 from fastdc.data.rows import as_rows, check_block
 from fastdc.graph.knn_exact import exact_neighbors
 from fastdc.graph.knn_hnsw import hnsw_neighbors
-from fastdc.ops.threads import thread_count
+from fastdc.runtime.device import own_torch_state
 
 METRICS = ("euclidean", "cosine")
 MAX_EXACT_ROWS = 2048
@@ -49,13 +49,13 @@ def knn_graph(
         raise ValueError(
             f"n_neighbors must be a whole number from 1 to rows − 1, got {n_neighbors!r} for {n} rows"
         )
-    if n_jobs is not None and not (_is_whole(n_jobs) and (n_jobs > 0 or n_jobs == -1)):
-        raise ValueError(f"n_jobs must be None, -1 or a positive whole number, got {n_jobs!r}")
+    if n_jobs is not None and not (_is_whole(n_jobs) and n_jobs != 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}")
     # scikit-learn would draw None's seed from NumPy's global state.
     random = np.random.RandomState() if random_state is None else check_random_state(random_state)
     k = int(n_neighbors)
 
-    with thread_count(n_jobs):
+    with own_torch_state(n_jobs):
         points = rows.take()
         largest = _largest_magnitude(points)
         if not math.isfinite(largest):

@@ -21,7 +21,8 @@ MAX_BLOCK_VALUES = 1 << 24  # bounds the temporaries that grow with the width of
 
 def robust_centre(rows: Tensor) -> Tensor:
     """A point amid the rows. One far outlier would move their mean."""
-    return rows[:: max(1, len(rows) // 64)].median(dim=0).values
+    few = rows[:: max(1, len(rows) // 64)]
+    return few.sort(dim=0).values[(len(few) - 1) // 2]  # CUDA's own median is not deterministic
 
 
 class _DenseSpace:

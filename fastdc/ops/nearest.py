@@ -10,10 +10,11 @@ from fastdc.ops.blocks import Results, by_row_blocks
 def nearest_center(z: Tensor, mu: Tensor, rough: bool = False) -> tuple[Tensor, Tensor]:
     """Each row's nearest centre (n,), the first of any that tie, and its squared distance (n,).
 
-    `rough` spares the CPU float64, for points near the origin where a near-tie may go either way.
+    `rough` is one plain product in the input's type, for points near the origin where a near-tie may go
+    either way. It spares the CPU float64, and a GPU the compiling of a kernel for each width.
     """
     z, mu = z.detach(), mu.detach()
-    if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
+    if not rough and (kernels := triton_kernels(z, mu, embedding_dim=z.shape[1])):
         return kernels.nearest_center(z, mu)
     dtype, centers = result_dtype(z, mu), mu if rough else mu.double()
     norms, rounded = (centers * centers).sum(1), mu.to(dtype)

@@ -7,6 +7,7 @@ import numpy as np
 from fastdc.data.extras import require_extra
 from fastdc.plot import view
 from fastdc.plot.drawing import MAX_NAMES, colour, densest_place, series
+from fastdc.runtime.device import own_torch_state
 
 
 def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
@@ -20,10 +21,10 @@ def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
     from matplotlib.patheffects import withStroke
 
     shown = view.sample(labels)
-    if X is None:
-        points = model.embedding_[shown]
-    else:
-        points = view.scaled(model, view.fitted_rows(model, X).subset(shown)).values
+    points = model.embedding_[shown]
+    if X is not None:
+        with own_torch_state(model.n_jobs):
+            points = view.scaled(model, view.fitted_rows(model, X).subset(shown)).values
     places, labels = view.places_of(points, is_embedding=X is None), labels[shown]
     palette = np.array([colour(cluster) for cluster in range(labels.max() + 1)])
     size = float(np.clip(30_000 / len(shown), 3, 30))

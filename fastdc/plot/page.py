@@ -16,7 +16,7 @@ from fastdc.graph.adjacency import as_adjacency
 from fastdc.plot import drawing, view
 from fastdc.plot.evidence import Evidence, weigh, weigh_graph
 from fastdc.plot.profiles import image_side, profile
-from fastdc.training.hardware import own_torch_state
+from fastdc.runtime.device import own_torch_state
 
 MAX_CARDS = 100
 SURE = 0.9

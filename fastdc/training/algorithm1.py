@@ -9,8 +9,8 @@ from torch import Tensor
 from fastdc import ops
 from fastdc.data.inputs import Inputs
 from fastdc.nets.autoencoder import Stack
+from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.training.objective import TERMS, Objective
-from fastdc.training.ranks import ALONE, Ranks
 from fastdc.training.runner import DivergenceError
 from fastdc.training.stage import Record, train
 

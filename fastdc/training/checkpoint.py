@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastdc.data.model_file import read_state, write_state
-from fastdc.training.ranks import ALONE, Ranks
+from fastdc.runtime.ranks import ALONE, Ranks
 
 SECONDS_BETWEEN_SAVES = 5.0
 _MAX_SHARE_SPENT_SAVING = 0.05

@@ -36,7 +36,7 @@ def make_labeller(network: Network, inputs: Inputs, neighbors: Tensor, start: Te
         neighbor_labels = labels[knn_graph(rows, min(_NEIGHBORS, len(rows) - 1), random_state=seed)[0]]
     else:
         neighbor_labels = labels[:, None]
-    confidence = Confidence.fit(codes, centers, neighbor_labels)
+    confidence = Confidence.fit(codes.cpu(), centers.cpu(), neighbor_labels.cpu())
     return Labeller(inputs.scaling, network.encoder, centers, confidence, _prototypes(rows, labels))
 
 

@@ -19,7 +19,7 @@ _CHANCE_GAIN = 0.7  # times the labels' entropy; random graphs with random featu
 
 
 class Evidence:
-    """Scores partitions of `graph`; a large one's from a sample of its nodes and edges."""
+    """Scores partitions of `graph`, on the CPU; a large one's from a sample of its nodes and edges."""
 
     def __init__(self, graph: Graph, features: Tensor, generator: torch.Generator) -> None:
         """`features` are centred principal components; there may be none."""
@@ -29,7 +29,7 @@ class Evidence:
         sampled = features[self.nodes]
         spreads = sampled.square().mean(0).sqrt()
         self.whitening = torch.where(spreads > _FLAT * spreads.norm(), 1 / spreads, 0)
-        self.whitened = sampled * self.whitening
+        self.whitened = (sampled * self.whitening).cpu()
 
     def score(self, labels: Tensor, n_clusters: int) -> float:
         """For comparing partitions into `n_clusters`.
@@ -37,15 +37,16 @@ class Evidence:
         Even sizes have the most entropy and so the most to gain. As in NMI, its square root is divided out,
         but only down to a floor, or a few splinters off one giant cluster would win.
         """
+        labels = labels.cpu()
         floor = _EVENNESS_FLOOR * math.log(max(n_clusters, 2))
-        return sum(self._gains(labels)) / math.sqrt(max(_entropy(labels.bincount().numpy(force=True)), floor))
+        return sum(self._gains(labels)) / math.sqrt(max(_entropy(labels.bincount().numpy()), floor))
 
     def worth(self, labels: Tensor, n_clusters: int) -> float:
         """For comparing numbers of clusters: the gain, less BIC's charge, over log(n_clusters + 1).
 
         It is 0 for a partition that noise could give.
         """
-        (n, width), entropy = self.features.shape, _entropy(labels.bincount().numpy(force=True))
+        (n, width), entropy = self.features.shape, _entropy(labels.bincount().numpy())
         on_features, on_edges = self._gains(labels)
         on_features -= (n_clusters - 1) * width * math.log(n) / (2 * n)
         on_edges -= n_clusters * (n_clusters - 1) * math.log1p(self.graph.n_edges) / (4 * n)
@@ -60,7 +61,7 @@ class Evidence:
         means, sizes = cluster_means(self.whitened, labels[self.nodes], count)
         per_node = float((means.square().sum(1) * sizes).sum()) / (2 * len(self.nodes))
         # A degree-corrected block model's gain: the mutual information of the clusters at an edge's ends.
-        names = labels.numpy(force=True).astype(np.int16)
+        names = labels.numpy().astype(np.int16)
         links = cross_table(names[self.sources], names[self.targets], count, self.weights)
         per_edge = 2 * _entropy(links.sum(0) + links.sum(1)) - _entropy(links + links.T)
         return per_node, per_edge * self.graph.n_edges / len(labels)

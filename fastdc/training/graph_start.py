@@ -74,7 +74,10 @@ def partition(
 ) -> Tensor:
     """k-means on the sample, then each node to its nearest centre."""
     seed = int(torch.randint(2**31, (), generator=generator))
-    return nearest_center(points, kmeans(points[sample], n_clusters, seed, n_starts).centers)[0]
+    centers = kmeans(
+        points[sample.to(points.device, non_blocking=True)].cpu(), n_clusters, seed, n_starts
+    ).centers
+    return nearest_center(points, centers.to(points, non_blocking=True), rough=points.is_cuda)[0]
 
 
 def _ranked_partitions(
@@ -90,7 +93,7 @@ def _ranked_partitions(
     sample = graph.sample_nodes(kmeans_sample_size(n_clusters), generator)
 
     def scored(points: Tensor, n_starts: int) -> Scored:
-        labels = partition(points, sample, n_clusters, n_starts, generator)
+        labels = partition(points, sample, n_clusters, n_starts, generator).cpu()
         return judge(labels), labels
 
     found: list[Scored] = []

@@ -1,4 +1,4 @@
-"""k-means on the points' own device, repeatable from a seed."""
+"""k-means, repeatable from a seed."""
 
 import math
 from typing import NamedTuple
@@ -18,10 +18,14 @@ class Clustering(NamedTuple):
 
 
 def kmeans(points: Tensor, n_clusters: int, seed: int, n_starts: int = 1, max_iter: int = 100) -> Clustering:
-    """The best of `n_starts` runs of Lloyd's algorithm, each from greedy k-means++ centres."""
-    generator = torch.Generator().manual_seed(seed)
-    starts = _plus_plus(points, n_clusters, n_starts, generator)
-    return min((lloyd(points, centers, max_iter) for centers in starts), key=lambda run: run.inertia)
+    """The best of `n_starts` runs of Lloyd's algorithm, each from greedy k-means++ centres.
+
+    It runs on the CPU: its steps are small, each waits for the last, and CUDA's running sums do not repeat.
+    """
+    generator, on_host = torch.Generator().manual_seed(seed), points.cpu()
+    starts = _plus_plus(on_host, n_clusters, n_starts, generator)
+    best = min((lloyd(on_host, centers, max_iter) for centers in starts), key=lambda run: run.inertia)
+    return Clustering(best.labels.to(points.device), best.centers.to(points.device), best.inertia)
 
 
 def lloyd(
@@ -30,7 +34,7 @@ def lloyd(
     """Improve `centers` until the inertia falls by less than the share `tol`."""
     previous = math.inf
     for iteration in range(max_iter + 1):
-        labels, distances = nearest_center(points, centers, rough)
+        labels, distances = nearest_center(points, centers, rough or points.is_cuda)
         inertia = float(distances.sum())
         if iteration == max_iter or previous - inertia <= tol * inertia:
             break
@@ -43,8 +47,14 @@ def lloyd(
 
 def cluster_means(points: Tensor, labels: Tensor, n_clusters: int) -> tuple[Tensor, Tensor]:
     """Each cluster's mean (zero if it is empty) and size."""
-    sizes = torch.bincount(labels, minlength=n_clusters)
+    sizes = cluster_sizes(labels, n_clusters)
     return cluster_sums(points, labels, n_clusters) / sizes.clamp_min(1)[:, None], sizes
+
+
+def cluster_sizes(labels: Tensor, n_clusters: int) -> Tensor:
+    if labels.is_cuda:  # bincount waits for the device
+        return labels.new_zeros(n_clusters).index_add_(0, labels, torch.ones_like(labels))
+    return torch.bincount(labels, minlength=n_clusters)
 
 
 def cluster_sums(points: Tensor, labels: Tensor, n_clusters: int) -> Tensor:

@@ -14,8 +14,8 @@ from fastdc.data.rows import Rows, check_block
 from fastdc.data.scaling import Scaling
 from fastdc.nets.autoencoder import Stack
 from fastdc.ops import nearest_center
+from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.training.calibration import Assessment, Confidence
-from fastdc.training.ranks import ALONE, Ranks
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,15 @@ class Labeller:
             scaled, unseen = self.scaling.apply_with_loss(block)
             inputs = densify(scaled).to(self.centers.device)
             codes = self.encoder(inputs)
-            labels[span] = nearest_center(codes, self.centers)[0]
-            confidence[span] = self.confidence.probabilities(codes, self.centers).amax(1)
             gaps = nearest_center(inputs, self.prototypes, rough=True)[1]
-            strangeness[span] = gaps.cpu() / inputs.shape[1] + unseen.cpu()
-            kept[span] = codes[:, : kept.shape[1]]
+            scores = [
+                nearest_center(codes, self.centers)[0].float(),
+                self.confidence.probabilities(codes, self.centers).amax(1),
+                gaps / inputs.shape[1] + unseen.to(gaps),
+            ]
+            found = torch.column_stack([*scores, codes[:, : kept.shape[1]]]).cpu()  # one wait for the device
+            labels[span], confidence[span], strangeness[span] = found[:, :3].T
+            kept[span] = found[:, 3:]
         return Assessment(
             *(ranks.share_shards(part).numpy() for part in (labels, confidence, strangeness, kept))
         )
@@ -78,9 +82,9 @@ class Labeller:
         return {
             "scaling": self.scaling.state(),
             "encoder": self.encoder.state(),
-            "centers": self.centers,
+            "centers": self.centers.cpu(),
             "confidence": asdict(self.confidence),
-            "prototypes": self.prototypes,
+            "prototypes": self.prototypes.cpu(),
         }
 
     @classmethod
@@ -95,9 +99,9 @@ class Labeller:
 
     def _blocks(self, rows: Rows, within: range | None = None) -> Iterator[tuple[slice, Block]]:
         for span in rows.spans(max(self.encoder.widest, len(self.centers)), within):
-            block = on_device(rows.take(span), self.centers.device)
+            block = rows.take(span)
             check_block(rows, span, block)
-            yield span, block
+            yield span, on_device(block, self.centers.device)
 
     def _encode(self, block: Block) -> Tensor:
         return self.encoder(densify(self.scaling.apply(block)).to(self.centers.device))

@@ -1,12 +1,13 @@
 """The one step runner: gradients from an objective, then a fused update of all parameters at once."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fastdc.training.ranks import ALONE, Ranks
+from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.training.replay import Replay, Step
 
 _STEPS_BETWEEN_FLUSHES = 128
@@ -71,9 +72,10 @@ class StepRunner:
             totals = step() + totals
             self._flush_denormals()
         means = self.ranks.mean(totals.reshape(-1) / n_steps)
-        if not (means.sum() + self.weights.sum()).isfinite():
+        *terms, weight_sum = torch.cat([means, self.weights.sum()[None]]).tolist()
+        if not math.isfinite(sum(terms) + weight_sum):
             raise DivergenceError(self.stage, "the loss is no longer finite")
-        return means.tolist()
+        return terms
 
     def finish(self) -> None:
         """Give each parameter its own float32 memory again."""

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastdc.runtime.ranks import Ranks
 from fastdc.training.checkpoint import Checkpoint
 from fastdc.training.progress import Progress
-from fastdc.training.ranks import Ranks
 from fastdc.training.runner import DivergenceError, StepRunner
 
 _RUNAWAY_LOSS = 1e4  # inputs have a mean square of 1
@@ -103,6 +103,6 @@ def train(
                 job.checkpoint.save(stage, {"record": vars(record), "runner": runner.state()})
     if not record.finished:
         record.finished = True
-        job.checkpoint.save(stage, {"record": vars(record), "runner": {"weights": runner.weights}})
+        job.checkpoint.save(stage, {"record": vars(record), "runner": {"weights": runner.weights.cpu()}})
     runner.finish()
     return record

@@ -78,6 +78,12 @@ def test_replayed_steps_give_the_same_model(replayed_fit, params):
     assert np.array_equal(model.embedding_, expected.embedding_) and model.history_ == expected.history_
 
 
-def test_batches_that_come_from_the_host_are_not_replayed(replayed_fit):
+def test_sparse_rows_are_replayed_too(replayed_fit):
     replayed_fit(MDEC(3, **PAPER), sparse.random_array((200, 300), density=0.05, rng=0))
+    assert Tape.n_replays > 0
+
+
+def test_batches_that_come_from_the_host_are_not_replayed(replayed_fit, monkeypatch):
+    monkeypatch.setattr("fastdc.data.inputs.MAX_RESIDENT_NUMBERS", 0)
+    replayed_fit(MDEC(3, **PAPER), np.random.default_rng(0).normal(size=(300, 8)))
     assert Tape.n_replays == 0

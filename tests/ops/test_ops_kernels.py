@@ -1,8 +1,10 @@
 """The Triton kernels without a GPU: run by the interpreter, and compiled for real cards."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -50,6 +52,8 @@ def compile_launches(monkeypatch):
                     keywords[name] = None
                 else:
                     signature[name] = TYPES[getattr(value, "dtype", type(value))]
+            if "SPAN" in keywords:
+                signature["K"] = TYPES[type(keywords.pop("K"))]
             source = ASTSource(kernel, signature, keywords)
             code = triton.compile(source, GPUTarget("cuda", capability, 32), options).asm
             assert code["cubin"]
@@ -88,9 +92,43 @@ def test_torchs_path_reads_no_value_on_another_device():
 )
 def test_cuda_needs_triton_and_a_card_it_supports(monkeypatch, installed, capability, expected):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(backend, "_compare_with_torch", lambda _: None)
     if not installed:
         monkeypatch.setitem(sys.modules, "triton", None)
-    assert backend.has_triton.__wrapped__(torch.device("cuda")) == expected
+    assert backend._kernels_work.__wrapped__(torch.device("cuda")) == expected
+
+
+def test_the_first_use_check_passes_right_kernels():
+    script = "import torch, fastdc.ops.backend as b; b._compare_with_torch(torch.device('cpu'))"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (mock.Mock(side_effect=RuntimeError("Failed to find C compiler\nat length")), "C compiler$"),
+        (lambda z, mu, alpha: torch.zeros(len(z), len(mu)), "soft_assign gives a wrong result"),
+    ],
+)
+def test_kernels_that_fail_or_err_are_not_trusted(monkeypatch, kernel, cause):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr("fastdc.kernels.soft_assign", kernel)
+    with pytest.warns(UserWarning, match=f"torch's own ops.*{cause}"):
+        assert not backend._kernels_work.__wrapped__(torch.device("cpu"))
+
+
+def test_a_new_number_of_clusters_seldom_compiles(monkeypatch):
+    variants = set()
+
+    def note(kernel, *arguments, grid, warmup, **keywords):
+        fixed = [p.name for p in kernel.params if p.name in keywords and not p.do_not_specialize]
+        variants.add((kernel.__name__, *(keywords[name] for name in fixed)))
+
+    monkeypatch.setattr(triton.JITFunction, "run", note)
+    monkeypatch.setattr(backend, "has_triton", lambda _: True)
+    for n_clusters in range(1, 129):
+        list(results(ops, without_values(Case(5, n_clusters, 16)), 1.0))
+    assert len(variants) <= 4 * len(LAUNCHES)
 
 
 @pytest.mark.parametrize("case", [Case(3, 3, 2, dtype=torch.float64), Case(0, 3, 2)], ids=str)
