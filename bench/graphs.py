@@ -18,9 +18,9 @@ from bench.ratios import markdown
 from bench.reference import egae as reference
 from fastdc import EGAE, metrics
 from fastdc.data.blocks import densify
-from fastdc.data.node_features import NodeScaling
 from fastdc.data.rows import as_rows
-from fastdc.training.graph_recipes import ROW_LENGTH
+from fastdc.egae.training import ROW_LENGTH
+from fastdc.features.node_features import NodeScaling
 
 Table = Iterator[list[str]]  # the header, then the rows
 Result = TypeVar("Result")

@@ -16,8 +16,8 @@ from bench.paper_figures import SWEEPS, draw_convergence, draw_sensitivity
 from bench.ratios import markdown
 from bench.reference import mdec as reference
 from bench.results import Results
-from fastdc.estimators.presets import PAPER, Shape
 from fastdc.metrics import clustering_accuracy, nmi
+from fastdc.pipeline.presets import PAPER, Shape
 
 SGD: dict[str, Any] = {"optimizer": "sgd", "learning_rate": 0.1, "momentum": 0.99}
 SETTINGS: dict[str, dict[str, Any]] = {

@@ -16,7 +16,7 @@ from bench.ratios import markdown, table
 from bench.speed.op_workloads import clustered
 from bench.speed.training_workloads import REPLAYED, Training
 from fastdc.metrics import clustering_accuracy
-from fastdc.training.replay import SWITCH
+from fastdc.runtime.replay import SWITCH
 
 ACCURACY_SLACK = 0.03  # a GPU draws other random numbers, so its fit is in effect another seed's
 

@@ -10,20 +10,20 @@ from torch import Tensor
 
 from bench.reference import mdec as reference
 from bench.speed.op_workloads import Workload
-from fastdc.data.inputs import Inputs
 from fastdc.data.rows import as_rows
-from fastdc.data.scaling import Scaling
-from fastdc.estimators.presets import PAPER
-from fastdc.nets.autoencoder import Network, Stack
+from fastdc.features.inputs import Inputs
+from fastdc.features.scaling import Scaling
+from fastdc.mdec import algorithm1
+from fastdc.mdec.network import Network, Stack
+from fastdc.mdec.objective import Objective
+from fastdc.mdec.settings import Settings
+from fastdc.pipeline.presets import PAPER
+from fastdc.runtime.checkpoint import Checkpoint
 from fastdc.runtime.device import has_fast_bfloat16
+from fastdc.runtime.progress import Progress
 from fastdc.runtime.ranks import ALONE
-from fastdc.training import algorithm1
-from fastdc.training.checkpoint import Checkpoint
-from fastdc.training.objective import Objective
-from fastdc.training.progress import Progress
-from fastdc.training.runner import StepRunner
-from fastdc.training.settings import Settings
-from fastdc.training.stage import Job
+from fastdc.runtime.runner import StepRunner
+from fastdc.runtime.steps import Job
 
 N_CLUSTERS = 10
 REPLAYED = "fastdc, as a CUDA graph"

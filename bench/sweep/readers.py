@@ -15,8 +15,8 @@ from scipy import io, sparse
 from bench.command import as_table
 from bench.sweep.inputs import Case
 from bench.sweep.timing import compare
-from fastdc.data.files.reading import read_source
-from fastdc.data.files.source import ReadOptions
+from fastdc.io.reading import read_source
+from fastdc.io.source import ReadOptions
 
 DENSE = (Case(200, 8, 2), Case(200_000, 8, 5), Case(20_000, 128, 50), Case(2000, 4096, 10))
 SPARSE = Case(20_000, 4096, 20, is_sparse=True)

@@ -13,8 +13,8 @@ import numpy as np
 import fastdc
 from fastdc.cli.console import Console
 from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
-from fastdc.data.files.source import Source, listed
-from fastdc.data.files.writing import write_labels
+from fastdc.io.source import Source, listed
+from fastdc.io.writing import write_labels
 
 
 def run(args: Namespace, console: Console) -> None:

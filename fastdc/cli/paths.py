@@ -4,8 +4,8 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from fastdc.data.extras import require_extra
-from fastdc.data.files.formats import files_of, input_format, output_format, parquet_files
+from fastdc.io.extras import require_extra
+from fastdc.io.formats import files_of, input_format, output_format, parquet_files
 
 
 def check_paths(args: Namespace) -> None:

@@ -5,8 +5,8 @@ from argparse import Namespace
 import fastdc
 from fastdc.cli.console import Console
 from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
-from fastdc.data.files.formats import input_format, output_format
-from fastdc.data.files.writing import write_labels
+from fastdc.io.formats import input_format, output_format
+from fastdc.io.writing import write_labels
 
 
 def run(args: Namespace, console: Console) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastdc.cli.console import Console
-from fastdc.data.files.edges import read_edges
-from fastdc.data.files.reading import read_source
-from fastdc.data.files.source import ReadOptions, Source, as_text
-from fastdc.data.files.writing import check_output
+from fastdc.io.edges import read_edges
+from fastdc.io.reading import read_source
+from fastdc.io.source import ReadOptions, Source, as_text
+from fastdc.io.writing import check_output
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fastdc.data.annotated import annotate, holds_counts, matrix_of
 from fastdc.data.rows import Named
 from fastdc.estimators.mdec import MDEC
+from fastdc.io.annotated import annotate, holds_counts, matrix_of
 
 
 def cluster_anndata(

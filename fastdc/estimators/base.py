@@ -13,12 +13,12 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastdc.data.columns import Columns
-from fastdc.data.model_file import write_state
 from fastdc.data.rows import Rows, as_rows
-from fastdc.data.scaling import Scaling
-from fastdc.estimators.parameters import RULES, Rule, check_parameters, choice
+from fastdc.features.scaling import Scaling
+from fastdc.model.scores import Assessment, as_quantile, quantile_table, typical_rows
+from fastdc.pipeline.parameters import RULES, Rule, check_parameters, choice
 from fastdc.runtime.device import own_torch_state
-from fastdc.training.calibration import Assessment, as_quantile, quantile_table, typical_rows
+from fastdc.runtime.state_file import write_state
 
 _SAVED_RESULTS = ("cluster_centers_", "n_iter_", "history_", "params_", "selection_", "typical_rows_")
 

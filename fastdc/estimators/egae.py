@@ -11,15 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from fastdc.data.columns import Columns
 from fastdc.data.rows import Rows, check_finite
 from fastdc.estimators.base import Clusterer, Description
-from fastdc.estimators.egae_fit import fit_egae, graph_demand
-from fastdc.estimators.egae_presets import PRESETS
-from fastdc.estimators.parameters import Rule, choice, either, number, whole
 from fastdc.graph.adjacency import as_adjacency, tempered
 from fastdc.graph.smoothing import Graph
+from fastdc.model.graph_labeller import GraphLabeller, Verdict
 from fastdc.ops.adjacency_loss import LOSSES
+from fastdc.pipeline.egae_fit import fit_egae, graph_demand
+from fastdc.pipeline.egae_presets import PRESETS
+from fastdc.pipeline.parameters import Rule, choice, either, number, whole
 from fastdc.runtime.device import own_torch_state, pick_device
 from fastdc.runtime.quota import check_memory
-from fastdc.training.graph_labeller import GraphLabeller, Verdict
 
 
 class EGAE(Clusterer):

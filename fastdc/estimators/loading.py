@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 import fastdc
-from fastdc.data.model_file import read_state
 from fastdc.runtime.device import own_torch_state
+from fastdc.runtime.state_file import read_state
 
 _ESTIMATORS = ("MDEC", "IDEC", "DEC", "EGAE")
 

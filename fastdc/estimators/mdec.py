@@ -11,14 +11,14 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastdc.estimators.base import Clusterer, Description
-from fastdc.estimators.groundwork import Groundwork
-from fastdc.estimators.mdec_fit import Callback, Fit
-from fastdc.estimators.mdec_plan import labelling_demand
-from fastdc.estimators.parameters import FLAG, Rule, choice, number, whole
-from fastdc.estimators.presets import PRESETS
+from fastdc.model.labeller import Labeller
+from fastdc.pipeline.config import labelling_demand
+from fastdc.pipeline.fit import Callback, Fit
+from fastdc.pipeline.groundwork import Groundwork
+from fastdc.pipeline.parameters import FLAG, Rule, choice, number, whole
+from fastdc.pipeline.presets import PRESETS
 from fastdc.runtime.device import own_torch_state, pick_device
 from fastdc.runtime.quota import check_memory
-from fastdc.training.labeller import Labeller
 
 
 class MDEC(Clusterer):

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from fastdc import _core
-from fastdc.data.projection import principal_axes
 from fastdc.graph.knn_exact import robust_centre
+from fastdc.ops.components import principal_axes
 
 
 class Effort(NamedTuple):

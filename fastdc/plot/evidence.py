@@ -11,8 +11,8 @@ from sklearn.metrics import silhouette_score
 
 from fastdc.graph.knn import knn_graph
 from fastdc.metrics import clustering_accuracy
-from fastdc.training.kmeans import kmeans
-from fastdc.training.start import Geometry, find_start
+from fastdc.start.kmeans import kmeans
+from fastdc.start.search import Geometry, find_start
 
 N_NEIGHBORS = 10
 MAX_ROWS = 4000

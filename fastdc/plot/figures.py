@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastdc.data.extras import require_extra
+from fastdc.io.extras import require_extra
 from fastdc.plot import view
 from fastdc.plot.drawing import MAX_NAMES, colour, densest_place, series
 from fastdc.runtime.device import own_torch_state

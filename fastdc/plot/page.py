@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastdc import __version__
-from fastdc.data.atomic import atomic_path
 from fastdc.data.blocks import densify
-from fastdc.data.extras import require_extra
 from fastdc.data.rows import Rows
 from fastdc.graph.adjacency import as_adjacency
+from fastdc.io.extras import require_extra
 from fastdc.plot import drawing, view
 from fastdc.plot.evidence import Evidence, weigh, weigh_graph
 from fastdc.plot.profiles import image_side, profile
+from fastdc.runtime.atomic import atomic_path
 from fastdc.runtime.device import own_torch_state
 
 MAX_CARDS = 100

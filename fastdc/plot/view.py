@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from fastdc.data.inputs import Inputs
 from fastdc.data.rows import Rows, as_rows
-from fastdc.data.scaling import Scaling
 from fastdc.estimators.mdec import MDEC
+from fastdc.features.inputs import Inputs
+from fastdc.features.scaling import Scaling
 from fastdc.plot.evidence import nearest
 from fastdc.plot.layout import layout
 

@@ -12,7 +12,7 @@ from sklearn.datasets import make_blobs
 
 import fastdc
 from fastdc.cli import main
-from fastdc.data import extras
+from fastdc.io import extras
 from fastdc.metrics import clustering_accuracy
 
 X, Y = make_blobs(150, 4, centers=3, cluster_std=0.5, random_state=1)

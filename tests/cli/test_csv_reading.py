@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastdc.data.files.grid import Grid
-from fastdc.data.files.reading import read_source
-from fastdc.data.files.source import ReadOptions, as_text
+from fastdc.io.grid import Grid
+from fastdc.io.reading import read_source
+from fastdc.io.source import ReadOptions, as_text
 
 VALUES = np.random.default_rng(0).normal([5000, 0, 20], [2000, 3, 5], (30, 3)).round(2)
 NAMES = ["income", "score", "age"]

@@ -14,11 +14,11 @@ import pytest
 import scipy.io
 from scipy import sparse
 
-from fastdc.data.files import parquet_table, writing
-from fastdc.data.files.edges import read_edges
-from fastdc.data.files.reading import read_source
-from fastdc.data.files.source import ReadOptions, Source, as_text
-from fastdc.data.files.writing import write_labels
+from fastdc.io import parquet_table, writing
+from fastdc.io.edges import read_edges
+from fastdc.io.reading import read_source
+from fastdc.io.source import ReadOptions, Source, as_text
+from fastdc.io.writing import write_labels
 
 X = np.random.default_rng(0).poisson(2, (12, 5)).astype(np.float32)
 

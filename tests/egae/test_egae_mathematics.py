@@ -11,13 +11,13 @@ from bench.planted import planted_graph
 from bench.reference import egae as reference
 from fastdc import knn_graph
 from fastdc.data.sparse_matrix import SparseMatrix
+from fastdc.egae.alternation import Alternation, Settings
+from fastdc.egae.imitation import as_layers
+from fastdc.egae.network import SmoothedFeatures, encode, random_layers
 from fastdc.graph.adjacency import adaptive_adjacency, as_adjacency
 from fastdc.graph.eigensolver import leading_eigenvectors
 from fastdc.graph.smoothing import Graph
-from fastdc.nets.graph_encoder import SmoothedFeatures, encode, random_layers
 from fastdc.ops import adjacency_loss as op
-from fastdc.training.alternation import Alternation, Settings
-from fastdc.training.graph_imitation import as_layers
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 

@@ -11,7 +11,7 @@ from bench import datasets
 from bench.planted import planted_graph
 from fastdc import EGAE
 from fastdc.metrics import clustering_accuracy
-from fastdc.training import graph_evidence
+from fastdc.start import edge_score as graph_evidence
 
 EVEN = [150] * 4
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch.distributed as dist
 
 import fastdc
-from fastdc.training import checkpoint
+from fastdc.runtime import checkpoint
 
 folder, params, fatal_step = Path(sys.argv[1]), json.loads(sys.argv[2]), int(sys.argv[3])
 rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))

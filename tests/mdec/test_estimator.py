@@ -21,8 +21,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastdc
 from fastdc import DEC, IDEC, MDEC
-from fastdc.estimators import mdec_fit
 from fastdc.metrics import clustering_accuracy
+from fastdc.pipeline import fit as mdec_fit
 
 SHORT = {"hidden_dims": (16,), "pretrain_steps": 20, "max_iter": 4, "batch_size": 32}
 
@@ -148,7 +148,7 @@ def test_recluster_reuses_the_graph_and_pretraining(blobs, monkeypatch):
     params = {"preset": "paper", "random_state": 0} | SHORT
     model, fresh = MDEC(5, **params).fit(X), MDEC(3, **params).fit(X)
     monkeypatch.setattr(mdec_fit, "knn_graph", None)
-    monkeypatch.setattr("fastdc.training.pretrain.squared_error", None)
+    monkeypatch.setattr("fastdc.mdec.autoencoder.squared_error", None)
     again = model.recluster(X, 3)
     assert np.array_equal(again.embedding_, fresh.embedding_) and model.n_clusters_ == 5
 

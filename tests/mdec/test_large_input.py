@@ -13,8 +13,8 @@ from bench.reference import ops as reference
 from bench.speed.training_workloads import Training
 from fastdc import MDEC
 from fastdc.data.rows import Rows
+from fastdc.mdec.algorithm1 import refresh
 from fastdc.metrics import clustering_accuracy
-from fastdc.training.algorithm1 import refresh
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8"])

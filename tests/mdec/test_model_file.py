@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 from sklearn.datasets import load_wine, make_blobs
 
 import fastdc
-from fastdc.data.model_file import FORMAT_VERSION
+from fastdc.runtime.state_file import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent / "released"
 TINY = {"hidden_dims": (16,), "pretrain_steps": 20, "max_iter": 10, "random_state": 0}

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fastdc import MDEC
-from fastdc.estimators import mdec_fit
+from fastdc.pipeline import fit as mdec_fit
 
 PAPER = {"preset": "paper", "hidden_dims": (16,), "pretrain_steps": 90, "max_iter": 12, "update_interval": 5}
 
@@ -84,6 +84,6 @@ def test_sparse_rows_are_replayed_too(replayed_fit):
 
 
 def test_batches_that_come_from_the_host_are_not_replayed(replayed_fit, monkeypatch):
-    monkeypatch.setattr("fastdc.data.inputs.MAX_RESIDENT_NUMBERS", 0)
+    monkeypatch.setattr("fastdc.features.inputs.MAX_RESIDENT_NUMBERS", 0)
     replayed_fit(MDEC(3, **PAPER), np.random.default_rng(0).normal(size=(300, 8)))
     assert Tape.n_replays == 0

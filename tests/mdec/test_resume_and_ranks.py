@@ -14,7 +14,7 @@ from sklearn.datasets import make_blobs
 
 from fastdc import MDEC
 from fastdc.metrics import clustering_accuracy
-from fastdc.training.checkpoint import Checkpoint
+from fastdc.runtime.checkpoint import Checkpoint
 
 SCRIPT = Path(__file__).with_name("fit_script.py")
 SHORT = {

@@ -1,1 +1,0 @@
-"""Users' files: `reading.read_source` and `edges.read_edges` in, `writing.write_labels` out."""

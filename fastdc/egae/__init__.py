@@ -1,0 +1,1 @@
+"""EGAE-JOCAS. Read `network` and `alternation` beside the paper, and then `training`."""

@@ -1,0 +1,73 @@
+"""A network that already gives nearly the start's labels, built without a training step."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fastdc.mdec.network import Layer, Stack
+from fastdc.ops.components import principal_axes
+
+_GAP = 3 * 2**0.5  # between neighbouring centres
+_PEAK = 1.5
+_RIDGE = 1e-3
+_RIVALS = 16  # rows drawn for each unit, of which the nearest in another cluster is used
+_PUSHES = 8
+
+
+def place_centers(means: Tensor, size: int, generator: torch.Generator) -> Tensor:
+    """Codes for clusters with these means: at right angles, or, with too little room, laid out as they are.
+
+    Then the code is nearly linear in the row, which a small network learns for any number of clusters.
+    """
+    if size >= len(means):
+        return torch.eye(len(means), size).to(means) * (_GAP / 2**0.5)
+    mean, axes, _ = principal_axes(means, size)
+    centers = torch.nn.functional.pad((means - mean) @ axes, (0, size - axes.shape[1]))
+    centers *= _GAP / typical_gap(centers).clamp_min(1e-6)
+    centers += torch.randn(centers.shape, generator=generator).to(means) * (0.1 / size**0.5)
+    for _ in range(_PUSHES):  # two clusters may share a mean, as rings do
+        distances, nearest = _distances(centers).min(1, keepdim=True)
+        shortfall = (_GAP / distances.clamp_min(1e-3) - 1).clamp_min(0)
+        centers += (centers - centers[nearest[:, 0]]) * (shortfall / 2)
+    return centers
+
+
+def typical_gap(points: Tensor) -> Tensor:
+    return _distances(points).amin(1).median()
+
+
+def hidden_layers(widths: tuple[int, ...], rows: Tensor, labels: Tensor, generator: torch.Generator) -> Stack:
+    """Each unit bends half way between two rows of different clusters."""
+    layers = Stack()
+    for width in widths:
+        rows = layers[-1](rows) if layers else rows
+        drawn = torch.randint(len(rows), (width, 1 + _RIVALS), generator=generator).to(rows.device)
+        own, rivals = drawn[:, :1], drawn[:, 1:]
+        offsets = rows[rivals].sub_(rows[own])
+        lengths = offsets.norm(dim=2).masked_fill_(labels[rivals] == labels[own], torch.inf)
+        offset = offsets[torch.arange(width), lengths.argmin(1)]
+        # A row drawn against itself or a copy gives no direction.
+        weight = offset + 1e-3 * torch.randn(offset.shape, generator=generator).to(rows)
+        layer = Layer(weight, -(weight * (rows[own[:, 0]] + offset / 2)).sum(1), relu=True)
+        # By the peak and not the spread, or each step would throw a distant group's codes about.
+        scales = _PEAK / layer(rows).amax(0).clamp_min(1e-4)
+        layers.append(Layer(weight * scales[:, None], layer.bias * scales, relu=True))
+    return layers
+
+
+def with_last_layer(hidden: Stack, rows: Tensor, targets: Tensor) -> Stack:
+    """Ridge regression from the hidden features does at once what would take many steps."""
+    hidden = Stack(replace(layer, relu=True) for layer in hidden)
+    features = hidden(rows)
+    mean = features.mean(0)
+    features = features - mean
+    gram = (features.T @ features).double()
+    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
+    solution = torch.cholesky_solve((features.T @ targets).double(), torch.linalg.cholesky(gram))
+    weight = solution.T.float().contiguous()
+    return Stack([*hidden, Layer(weight, targets.mean(0) - weight @ mean, relu=False)])
+
+
+def _distances(points: Tensor) -> Tensor:
+    return torch.cdist(points, points).fill_diagonal_(torch.inf)

@@ -1,0 +1,1 @@
+"""What a fit leaves: prediction, scores and the model file."""
