@@ -29,7 +29,7 @@ def measure(method: str, data: Dataset, seed: int) -> dict[str, float]:
     def score(labels: np.ndarray, y: np.ndarray = data.y) -> float:
         return 100 * clustering_accuracy(y, labels)
 
-    model = fastdc.MDEC(data.n_classes, random_state=seed, verbose=False)
+    model: Any = fastdc.MDEC(data.n_classes, random_state=seed, verbose=False)
     began = time.perf_counter()
     if method in PEERS:
         labels = PEERS[method](data.X, data.n_classes, seed)

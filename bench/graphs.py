@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from fastdc.features.node_features import NodeScaling
 
 from bench import datasets
 from bench.datasets import Dataset
@@ -20,7 +21,6 @@ from fastdc import EGAE, metrics
 from fastdc.data.blocks import densify
 from fastdc.data.rows import as_rows
 from fastdc.egae.training import ROW_LENGTH
-from fastdc.features.node_features import NodeScaling
 
 Table = Iterator[list[str]]  # the header, then the rows
 Result = TypeVar("Result")

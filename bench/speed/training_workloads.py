@@ -14,16 +14,15 @@ from fastdc.data.rows import as_rows
 from fastdc.features.inputs import Inputs
 from fastdc.features.scaling import Scaling
 from fastdc.mdec import algorithm1
+from fastdc.mdec.config import MDECConfig
 from fastdc.mdec.network import Network, Stack
 from fastdc.mdec.objective import Objective
-from fastdc.mdec.settings import Settings
+from fastdc.pipeline.config import configure
+from fastdc.pipeline.parameters import default_parameters
 from fastdc.pipeline.presets import PAPER
-from fastdc.runtime.checkpoint import Checkpoint
 from fastdc.runtime.device import has_fast_bfloat16
-from fastdc.runtime.progress import Progress
-from fastdc.runtime.ranks import ALONE
+from fastdc.runtime.job import Job
 from fastdc.runtime.runner import StepRunner
-from fastdc.runtime.steps import Job
 
 N_CLUSTERS = 10
 REPLAYED = "fastdc, as a CUDA graph"
@@ -37,22 +36,27 @@ class Training:
 
     def __init__(self, X: Any, device: str = "cpu", widths: Sequence[int] = reference.PAPER_WIDTHS) -> None:
         place, rows, generator = torch.device(device), as_rows(X), torch.Generator().manual_seed(0)
-        inputs = Inputs(rows, Scaling.fit(rows, "uniform", "euclidean", 0), place)
+        given = {
+            "preset": "paper",
+            "scale": "uniform",
+            "hidden_dims": widths[:-1],
+            "embedding_dim": widths[-1],
+        }
+        config = configure("MDEC", default_parameters("MDEC") | given, rows, has_graph=False)
+        assert isinstance(config.training, MDECConfig)
+        inputs = Inputs(rows, Scaling.fit(rows, config.features), place)
         self.X, self.widths = inputs.take(slice(None)), [inputs.width, *widths]
         self.neighbors = torch.randint(len(rows), (len(rows), 3), generator=generator).to(place)
-        encoder, decoder = (Stack.random(w, generator, place) for w in (self.widths, self.widths[::-1]))
+        encoder, decoder = (Stack.random(w, generator).to(place) for w in (self.widths, self.widths[::-1]))
         centers = encoder(self.X[:N_CLUSTERS])
 
         self.model = reference.MDEC(self.widths, centers)
-        self.model.load_layers((layer.weight, layer.bias) for layer in (*encoder, *decoder))
+        self.model.load_layers((layer.weight, layer.bias) for layer in encoder.layers + decoder.layers)
 
         draws = torch.Generator(place).manual_seed(0)
-        self.job = Job(
-            0, place, has_fast_bfloat16(place), ALONE, Checkpoint(None, {}), Progress(False), draws
-        )
-        settings = Settings.of(PAPER | {"hidden_dims": widths[:-1], "embedding_dim": widths[-1]})
+        self.job = Job(0, place, draws, has_fast_bfloat16(place))
         self.objective = Objective(
-            self.job, inputs, self.neighbors, Network(encoder, decoder, centers), settings
+            self.job, inputs, self.neighbors, Network(encoder, decoder, centers), config.training
         )
 
     def refresh(self, variant: str) -> Workload:
@@ -87,7 +91,7 @@ class Training:
         return steps
 
     def _refresh(self) -> Tensor:
-        return algorithm1.refresh(self.objective, self.neighbors.new_zeros(len(self.X)))
+        return algorithm1.refresh(self.objective)
 
     def _runner(self, replays: bool = False) -> StepRunner:
         weights = self.objective.weights

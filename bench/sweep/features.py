@@ -93,7 +93,7 @@ def metrics() -> None:
 def _model_file(model: fastdc.MDEC) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs = Path(folder, "model.safetensors"), Path(folder, "model.pt")
-        state = model._export()
+        state = model._model
         compare("save", partial(model.save, ours), {"torch.save": partial(torch.save, state, theirs)})
         unpickle = partial(torch.load, theirs, weights_only=False)
         compare("load", partial(fastdc.load, ours), {"torch.load": unpickle})

@@ -6,9 +6,10 @@ from argparse import Namespace
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 
-import fastdc
 from fastdc.cli.console import Console
 from fastdc.cli.steps import scores_against
+from fastdc.estimators.mdec import MDEC
+from fastdc.plot import report
 
 
 def run(args: Namespace, console: Console) -> None:
@@ -16,12 +17,12 @@ def run(args: Namespace, console: Console) -> None:
     console.say(
         f"Clustering {len(X):,} images of digits (8 x 8 pixels) into 10 groups, without their labels."
     )
-    ours = fastdc.MDEC(10, random_state=args.seed)
+    ours = MDEC(10, random_state=args.seed)
     for name, model in (("fastdc", ours), ("k-means", KMeans(10, n_init=10, random_state=args.seed))):
         started = time.perf_counter()
         labels = model.fit_predict(X)
         seconds = time.perf_counter() - started
         print(f"{name:8} {scores_against(y, labels)}  time {seconds:.2f} s")
     if args.report:
-        fastdc.plot.report(ours, X, args.report, title="Handwritten digits")
+        report(ours, X, args.report, title="Handwritten digits")
         console.say(f"Wrote {args.report}.")

@@ -1,6 +1,5 @@
 """`fastdc fit`: read, fit, and write the labels, the model and the report."""
 
-import inspect
 import os
 import time
 from argparse import Namespace
@@ -10,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import fastdc
 from fastdc.cli.console import Console
 from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
 from fastdc.io.source import Source, listed
@@ -22,36 +20,37 @@ def run(args: Namespace, console: Console) -> None:
         torch = background.submit(import_module, "torch")  # the readers leave the interpreter idle
         source, graph = read_inputs(args, console, allow_gaps=args.missing == "mean")
         torch.result()
-        model = _estimator(args, source, console)
-    extra = {"checkpoint": args.checkpoint} if args.checkpoint else {}
-    if extra and "checkpoint" not in inspect.signature(model.fit).parameters:
-        raise ValueError(f"{type(model).__name__} cannot resume, so it takes no --checkpoint")
+        from fastdc.model.file import save_model
+        from fastdc.pipeline.fit import fit
+        from fastdc.pipeline.setup import Request
+
+    estimator = (args.method or ("egae" if args.edges else "mdec")).upper()
+    parameters = _parameters(estimator, args, source, console)
     X, used = as_input(source), _describe_columns(source)
     console.say(used)
 
     started = time.perf_counter()
-    model.fit(X, **graph, **extra)
+    fitted = fit(Request(estimator, parameters, X, checkpoint=args.checkpoint, **graph))
     if int(os.environ.get("RANK", 0)):  # under torchrun, every process ends with the same model
         return
-    seconds = time.perf_counter() - started
-    sizes = listed([str(size) for size in np.bincount(model.labels_)], most=20)
-    console.say(f"Found {model.n_clusters_} cluster(s) in {seconds:.1f} s, with {sizes} rows.")
+    seconds, sizes = time.perf_counter() - started, np.bincount(fitted.rows.labels)
+    console.say(
+        f"Found {len(sizes)} cluster(s) in {seconds:.1f} s, with {listed([*map(str, sizes)], most=20)} rows."
+    )
 
     if args.model:
-        model.save(args.model)
+        save_model(fitted.model, args.model)
     if args.output:
-        results = {
-            "cluster": model.labels_,
-            "confidence": model.confidence_,
-            "outlier_score": model.outlier_scores_,
-        }
-        console.always(*write_labels(args.output, source, results, model.embedding_))
-    scores = print_scores(source, model.labels_)
+        console.always(*write_labels(args.output, source, fitted.rows.as_columns(), fitted.codes))
+    scores = print_scores(source, fitted.rows.labels)
     if args.report:
+        from fastdc.estimators.loading import as_estimator
+        from fastdc.plot import report
+
         # The id comes first, since the report names rows by it.
         order = sorted(source.carried, key=lambda name: name != source.id_column)
-        fastdc.plot.report(
-            model,
+        report(
+            as_estimator(fitted),
             X,
             args.report,
             title=(args.data or args.edges).absolute().name,
@@ -62,10 +61,11 @@ def run(args: Namespace, console: Console) -> None:
     console.say(f"Wrote {', '.join(str(path) for path in (args.output, args.model, args.report) if path)}.")
 
 
-def _estimator(args: Namespace, source: Source, console: Console) -> Any:
-    model = getattr(fastdc, (args.method or ("egae" if args.edges else "mdec")).upper())(args.clusters)
-    known = model.get_params()
+def _parameters(estimator: str, args: Namespace, source: Source, console: Console) -> dict[str, Any]:
+    from fastdc.pipeline.parameters import check_parameters, default_parameters
+
     given = {
+        "n_clusters": args.clusters,
         "random_state": args.seed,
         "verbose": False if args.quiet else None,
         "preset": args.preset,
@@ -76,14 +76,11 @@ def _estimator(args: Namespace, source: Source, console: Console) -> Any:
         "one_hot": list(source.categories) or None,
     }
     settings = {name: value for name, value in given.items() if value is not None} | dict(args.set or [])
-    if unknown := [name for name in settings if name not in known]:
-        raise ValueError(
-            f"{type(model).__name__} has no parameter {unknown[0]!r}; it has: {', '.join(known)}"
-        )
-    if source.is_counts and isinstance(model, fastdc.MDEC) and "scale" not in settings:
+    check_parameters(estimator, settings)
+    if source.is_counts and estimator != "EGAE" and "scale" not in settings:
         settings["scale"] = "counts"
         console.say("The values are counts: normalising for depth, taking log1p and keeping variable genes.")
-    return model.set_params(**settings)
+    return default_parameters(estimator) | settings
 
 
 def _describe_columns(source: Source) -> str:

@@ -18,7 +18,7 @@ from fastdc.io.writing import check_output
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Importing torch and scikit-learn makes no garbage, yet the search for it takes a fifth of the time."""
+    """Importing torch makes no garbage, yet the search for it takes a fifth of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -10,11 +10,13 @@ from scipy import sparse
 
 from fastdc.data.blocks import densify
 from fastdc.data.rows import Rows
+from fastdc.runtime.state_file import storable
 
 MAX_CATEGORIES = 50
 MAX_MISSING_GENES = 0.1  # as a share of the genes that the model uses
 
 
+@storable
 @dataclass(frozen=True)
 class Columns:
     count: int  # of number columns

@@ -17,6 +17,8 @@ class Census(NamedTuple):
 
 def take_census(rows: Rows) -> Census:
     """One pass that checks every value, and sorts the rows by a fixed random projection."""
+    if rows.n_columns == 0:
+        return Census(np.arange(len(rows)), 1, "")
     generator = torch.Generator().manual_seed(0)
     direction = torch.randn(rows.n_columns, 1, dtype=torch.float64, generator=generator)
     keys = np.empty(len(rows))

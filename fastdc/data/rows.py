@@ -9,7 +9,6 @@ import narwhals as nw
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.utils import check_array
 from torch import Tensor
 
 from fastdc.data.blocks import Block, sparsify
@@ -132,13 +131,8 @@ def as_rows(X: Any) -> Rows:
     return Rows(matrix, names, {name: np.asarray(text) for name, text in X.categories.items()})
 
 
-def check_finite(rows: Rows) -> None:
-    """Raise an error that names the first NaN or infinite value's row and column."""
-    for span in rows.spans():
-        check_block(rows, span, rows.take(span))
-
-
 def check_block(rows: Rows, span: slice, block: Block) -> None:
+    """Raise an error that names the first NaN or infinite value's row and column."""
     values = block if isinstance(block, Tensor) else torch.from_numpy(block.data)
     if values.sum().isfinite() or values.isfinite().all():  # the sum is quick, but can overflow
         return
@@ -184,9 +178,14 @@ def _as_matrix(X: Any, min_columns: int = 1) -> Any:
             X = X.cpu().numpy()
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    matrix = check_array(
-        X, accept_sparse="csr", ensure_all_finite=False, ensure_min_features=min_columns, input_name="X"
-    )
+    matrix = X
+    is_array = type(X) in (np.ndarray, np.memmap) or sparse.issparse(X)
+    if not (is_array and X.ndim == 2 and X.dtype.kind in "biuf" and X.shape[0] and X.shape[1] >= min_columns):
+        from sklearn.utils import check_array  # a second to import, which the command's arrays are spared
+
+        matrix = check_array(
+            X, "csr", ensure_all_finite=False, ensure_min_features=min_columns, input_name="X"
+        )
     if matrix.dtype.kind not in "biuf":
         matrix = matrix.astype(np.float64)
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fastdc.data.rows import NUMBERS_PER_CHUNK
-from fastdc.start.edge_score import Evidence
+from fastdc.ops.ridge import ridge
+from fastdc.start.edge_score import EdgeScore
 from fastdc.start.voting import one_hot
 
 _KEPT_SHARE = 0.97  # of the start's score, or else the features at that depth cannot express it
@@ -15,43 +15,39 @@ _RIDGE = 1e-5
 _DEEPER = (2, 4, 8, 16)
 
 
-class Imitation(NamedTuple):
+class FirstLayer(NamedTuple):
     n_hops: int
     gain: float  # gives the smoothed features a mean square length of 1
     inputs: Tensor  # those, a constant and, if they do not suffice, the start's own memberships
     weights: Tensor
 
 
-def imitate(evidence: Evidence, start: Tensor, n_clusters: int, n_hops: int | str) -> Imitation:
+def imitate(scorer: EdgeScore, start: Tensor, n_clusters: int, n_hops: int | str) -> FirstLayer:
     """Fit the start by least squares at the paper's two hops, or at the first depth that keeps its score."""
-    targets, wanted = one_hot(start, n_clusters), _KEPT_SHARE * evidence.score(start, n_clusters)
+    targets, wanted = one_hot(start, n_clusters), _KEPT_SHARE * scorer.score(start, n_clusters)
     scores = {}
     for ladder in [_DEEPER, (0,)] if isinstance(n_hops, str) else [(n_hops,)]:
-        for depth, smoothed in evidence.graph.at_depths(evidence.features, ladder):
+        for depth, smoothed in scorer.graph.at_depths(scorer.features, ladder):
             gain, inputs = with_constant(smoothed)
             weights = least_squares(inputs, targets)
-            scores[depth] = evidence.score((inputs @ weights).argmax(1), n_clusters)
+            scores[depth] = scorer.score((inputs @ weights).argmax(1), n_clusters)
             if scores[depth] >= wanted:
-                return Imitation(depth, gain, inputs, weights)
-    return with_memberships(evidence, start, n_clusters, max(scores, key=scores.__getitem__))
+                return FirstLayer(depth, gain, inputs, weights)
+    return with_memberships(scorer, start, n_clusters, max(scores, key=scores.__getitem__))
 
 
-def with_memberships(evidence: Evidence, start: Tensor, n_clusters: int, n_hops: int | str) -> Imitation:
+def with_memberships(scorer: EdgeScore, start: Tensor, n_clusters: int, n_hops: int | str) -> FirstLayer:
     """For a start that no linear map of the features can express: its memberships join the input."""
     depth = _DEEPER[0] if isinstance(n_hops, str) else n_hops
-    gain, inputs = with_constant(evidence.graph.smooth(evidence.features, depth))
+    gain, inputs = with_constant(scorer.graph.smooth(scorer.features, depth))
     weights = torch.cat([inputs.new_zeros(inputs.shape[1], n_clusters), torch.eye(n_clusters).to(inputs)])
-    return Imitation(depth, gain, torch.cat([inputs, one_hot(start, n_clusters)], 1), weights)
+    return FirstLayer(depth, gain, torch.cat([inputs, one_hot(start, n_clusters)], 1), weights)
 
 
 def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:
-    size = max(256, NUMBERS_PER_CHUNK // inputs.shape[1])
-    products = inputs.new_zeros(inputs.shape[1], inputs.shape[1] + targets.shape[1], dtype=torch.float64)
-    for x, y in zip(inputs.split(size), targets.split(size), strict=True):
-        products.addmm_(x.T.double(), torch.cat([x, y], 1).double())
-    gram, right = products.split([inputs.shape[1], targets.shape[1]], 1)
-    gram.diagonal().add_(_RIDGE * gram.diagonal().mean())
-    return torch.linalg.solve(gram, right).float()
+    """For `inputs` whose last column is the constant."""
+    weights, bias = ridge(inputs[:, :-1], targets, _RIDGE)
+    return torch.cat([weights, bias[None]])
 
 
 def as_layers(weights: Tensor, widths: Sequence[int]) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """EGAE's encoder, Z = ReLU(Âʰ X W₁ W₂) (Eq. 5). Only its last layer is not linear."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 
@@ -8,10 +9,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.blocks import Block
+from fastdc.data.blocks import Block, multiply
 from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.sparse_product import sparse_product
+from fastdc.runtime.state_file import storable
 
 
 class SmoothedFeatures:
@@ -32,6 +34,23 @@ class SmoothedFeatures:
         for matrix, transposed in self.factors:
             product = sparse_product(matrix, transposed, product)
         return product
+
+
+@storable
+@dataclass(frozen=True)
+class NodeEncoder:
+    """The trained layers as one: Z = ReLU(Âʰ X W + b), with rows scaled to length 1."""
+
+    n_hops: int
+    weights: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Block, graph: Graph | None) -> Tensor:
+        """With no graph, each row stands alone."""
+        codes = multiply(features, self.weights)
+        if graph is not None:
+            codes = graph.smooth(codes.to(graph.degrees.device), self.n_hops).cpu()
+        return torch.nn.functional.normalize(codes.add_(self.bias).relu_(), eps=1e-30)
 
 
 def encode(inputs: SmoothedFeatures | Tensor, layers: Sequence[Tensor]) -> Tensor:

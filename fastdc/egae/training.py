@@ -1,96 +1,108 @@
-"""The two ways to train EGAE and read its labels: from random layers, or from a start."""
+"""EGAE from end to end, in two ways: from random layers, as in the paper, or from a start."""
 
-from dataclasses import fields
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from fastdc.data.blocks import Block, row_lengths
-from fastdc.egae.alternation import STAGE, Alternation, Settings
+from fastdc.egae.alternation import STAGE, Alternation
+from fastdc.egae.config import EGAEConfig
 from fastdc.egae.imitation import as_layers, imitate, least_squares, with_constant, with_memberships
-from fastdc.egae.network import SmoothedFeatures, random_layers
+from fastdc.egae.network import NodeEncoder, SmoothedFeatures, random_layers
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
-from fastdc.runtime.progress import Progress
-from fastdc.start.edge_score import Evidence
+from fastdc.runtime.job import Job
+from fastdc.runtime.runner import DivergenceError
+from fastdc.start.edge_score import EdgeScore
 from fastdc.start.kmeans import cluster_means, lloyd
 from fastdc.start.on_edges import kmeans_sample_size, partition, spectral_features, unit_rows
+from fastdc.start.partition import Partition
 
 ROW_LENGTH = 4.0  # of the input to random layers: the paper preset's rate and lasso belong with it
 _KMEANS_STARTS = 10
 _ZERO_ROW = 1e-3  # of the mean length: the eigensolver's tolerance
 
 
-class Trained(NamedTuple):
-    codes: Tensor
+class TrainedGraph(NamedTuple):
+    encoder: NodeEncoder
+    codes: Tensor  # of length 1
     labels: Tensor
-    n_hops: int
-    weights: Tensor  # with `bias`, the map from smoothed features to codes
-    bias: Tensor
     history: dict[str, list[float]]
 
 
-def from_random_layers(
-    features: Block, graph: Graph, params: dict[str, Any], generator: torch.Generator, progress: Progress
-) -> Trained:
+def train(
+    job: Job, features: Block, graph: Graph, start: Partition | None, config: EGAEConfig
+) -> TrainedGraph:
+    """The result is on the CPU."""
+    if start is None:
+        encoder, codes, labels, history = _from_random_layers(job, features, graph, config)
+    else:
+        points = (features if start.stand_ins is None else start.stand_ins).to(job.device)
+        encoder, codes, labels, history = _from_start(job, points, graph, start.labels.to(job.device), config)
+    names, labels = labels.cpu().unique(return_inverse=True)
+    if len(names) == 1 < config.n_clusters:
+        raise DivergenceError(STAGE, "all nodes fell into one cluster")
+    return TrainedGraph(encoder, unit_rows(codes).cpu(), labels, history)
+
+
+def _from_random_layers(job: Job, features: Block, graph: Graph, config: EGAEConfig) -> TrainedGraph:
     """The paper's recipe: labels are k-means on the rows of P, scaled to length 1."""
-    count = params["n_clusters"]
+    count, generator, n_hops = config.n_clusters, job.host_generator(), int(config.n_hops)
     if features.shape[1] == 0:
         features = spectral_features(graph, count, generator)
     gain = ROW_LENGTH / (float(row_lengths(features).square().mean()) or 1) ** 0.5
-    inputs = SmoothedFeatures(features * gain, graph, params["n_hops"])
-    layers = random_layers((features.shape[1], *params["hidden_dims"], params["embedding_dim"]), generator)
-    if params["n_components"]:  # leading components first, or the first steps settle on noise
+    layers = random_layers((features.shape[1], *config.hidden_dims, config.embedding_dim), generator)
+    if config.n_components:  # leading components first, or the first steps settle on noise
         shares = torch.arange(1.0, len(layers[0]) + 1).rsqrt()[:, None]
         layers[0] *= shares / shares.square().mean().sqrt()
-    training = _alternate(inputs, [w.to(graph.degrees) for w in layers], graph, params, generator, progress)
+    inputs = SmoothedFeatures(features * gain, graph, n_hops)
+    training = Alternation(job, inputs, [layer.to(job.device) for layer in layers], graph, config)
+    history = training.run()
     sample = graph.sample_nodes(kmeans_sample_size(count), generator)
     labels = partition(unit_rows(training.indicator), sample, count, _KMEANS_STARTS, generator)
     labels = _with_unplaced_nodes(labels, training.indicator, training.codes)
-    weights = reduce(torch.matmul, training.layers).detach() * gain
-    no_bias = weights.new_zeros(weights.shape[1])
-    return Trained(training.codes, labels, params["n_hops"], weights, no_bias, training.history)
+    weights = reduce(torch.matmul, training.layers).detach().cpu() * gain
+    return TrainedGraph(
+        NodeEncoder(n_hops, weights, torch.zeros(weights.shape[1])), training.codes, labels, history
+    )
 
 
-def from_start(
-    evidence: Evidence,
-    start: Tensor,
-    is_built: bool,
-    params: dict[str, Any],
-    generator: torch.Generator,
-    progress: Progress,
-) -> Trained:
+def _from_start(job: Job, features: Tensor, graph: Graph, start: Tensor, config: EGAEConfig) -> TrainedGraph:
     """Labels come from the rows of P C, which, unlike P's, do not favour small clusters."""
-    count, widths = params["n_clusters"], (*params["hidden_dims"], params["embedding_dim"])
+    count, widths = config.n_clusters, (*config.hidden_dims, config.embedding_dim)
     if min(widths) < count:
         raise ValueError(f"init='smoothing' needs layers at least n_clusters={count} wide, got {widths}")
+    generator = job.host_generator()
     # A graph of neighbours follows curved clusters, which a linear encoder would cut straight through.
-    begin = with_memberships if is_built else imitate
-    n_hops, gain, inputs, weights = begin(evidence, start, count, params["n_hops"])
-    graph, layers = evidence.graph, as_layers(weights, widths)
-    if graph.n_edges and len(graph) > params["max_samples"]:
+    begin = imitate if config.has_edges else with_memberships
+    n_hops, gain, inputs, weights = begin(EdgeScore(graph, features, generator), start, count, config.n_hops)
+    layers = as_layers(weights, widths)
+    if graph.n_edges and len(graph) > config.max_samples:
         # The inputs were smoothed over the whole graph, so a part of it trains the same encoder.
-        nodes, part = graph.sample(params["max_samples"], generator)
-        on_part = _alternate(inputs[nodes], layers, part, params, generator, progress)
-        training, history = Alternation(inputs, layers, graph, on_part.settings, generator), on_part.history
+        nodes, part = graph.sample(config.max_samples, generator)
+        history = Alternation(job, inputs[nodes], layers, part, config).run()
+        training = Alternation(job, inputs, layers, graph, config)
+        training.cluster()
     else:
-        training = _alternate(inputs, layers, graph, params, generator, progress)
-        history = training.history
+        training = Alternation(job, inputs, layers, graph, config)
+        history = training.run()
     points = unit_rows(training.target)
     labels = lloyd(points, cluster_means(points, start, count)[0]).labels
     labels = _with_unplaced_nodes(labels, training.target, training.codes)
 
     # New nodes have no memberships, and new rows no neighbours: for them, fit the codes from what they have.
-    width = evidence.features.shape[1] + 1
-    if is_built:
-        gain, inputs = with_constant(evidence.features)
-    if is_built or inputs.shape[1] > width:
-        weights = least_squares(inputs[:, :width], training.codes)
+    width = features.shape[1] + 1
+    if not config.has_edges:
+        gain, inputs = with_constant(features)
+    if not config.has_edges or inputs.shape[1] > width:
+        weights = least_squares(inputs[:, :width], training.codes).cpu()
     else:
-        weights = reduce(torch.matmul, training.layers).detach()
-    return Trained(training.codes, labels, n_hops, weights[:-1] * gain, weights[-1], history)
+        weights = reduce(torch.matmul, training.layers).detach().cpu()
+    return TrainedGraph(
+        NodeEncoder(n_hops, weights[:-1] * gain, weights[-1]), training.codes, labels, history
+    )
 
 
 def _with_unplaced_nodes(labels: Tensor, points: Tensor, codes: Tensor) -> Tensor:
@@ -103,18 +115,3 @@ def _with_unplaced_nodes(labels: Tensor, points: Tensor, codes: Tensor) -> Tenso
     names, members = labels[placed].unique(return_inverse=True)
     centers = cluster_means(codes[placed], members, len(names))[0]
     return labels.where(placed, names[nearest_center(codes, centers)[0]])
-
-
-def _alternate(
-    inputs: SmoothedFeatures | Tensor,
-    layers: list[Tensor],
-    graph: Graph,
-    params: dict[str, Any],
-    generator: torch.Generator,
-    progress: Progress,
-) -> Alternation:
-    settings = Settings(**{field.name: params[field.name] for field in fields(Settings)})
-    training = Alternation(inputs, layers, graph, settings, generator)
-    with progress.bar(STAGE, settings.max_iter) as bar:
-        training.run(bar.update)
-    return training

@@ -1,21 +1,26 @@
-"""Opening a saved model."""
+"""Estimators around models that exist already."""
 
 import os
 from typing import Any
 
-import fastdc
-from fastdc.runtime.device import own_torch_state
-from fastdc.runtime.state_file import read_state
+from fastdc.estimators.egae import EGAE
+from fastdc.estimators.mdec import DEC, IDEC, MDEC
+from fastdc.model.file import load_model
+from fastdc.model.model import Model
+from fastdc.pipeline.fit import Fitted
 
-_ESTIMATORS = ("MDEC", "IDEC", "DEC", "EGAE")
+_ESTIMATORS = {estimator._name: estimator for estimator in (MDEC, IDEC, DEC, EGAE)}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The fitted estimator that `save` wrote to `path`. The file holds only numbers and text."""
-    state = read_state(path)
-    try:
-        estimator = getattr(fastdc, _ESTIMATORS[_ESTIMATORS.index(state["estimator"])])
-        with own_torch_state(1):
-            return estimator._from_state(state)
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: it does not describe a whole model") from error
+    model = load_model(path)
+    return _unfitted(model)._keep_model(model)
+
+
+def as_estimator(fitted: Fitted) -> Any:
+    return _unfitted(fitted.model)._keep_fit(fitted)
+
+
+def _unfitted(model: Model) -> Any:
+    return _ESTIMATORS[model.estimator](**model.parameters)

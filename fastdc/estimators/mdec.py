@@ -1,24 +1,17 @@
 """MDEC, and the baselines IDEC and DEC, which are the same loop with some weights at zero."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partialmethod
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
-from fastdc.estimators.base import Clusterer, Description
-from fastdc.model.labeller import Labeller
-from fastdc.pipeline.config import labelling_demand
-from fastdc.pipeline.fit import Callback, Fit
-from fastdc.pipeline.groundwork import Groundwork
-from fastdc.pipeline.parameters import FLAG, Rule, choice, number, whole
-from fastdc.pipeline.presets import PRESETS
-from fastdc.runtime.device import own_torch_state, pick_device
-from fastdc.runtime.quota import check_memory
+from fastdc.estimators.base import Clusterer
+from fastdc.mdec.algorithm1 import Callback
+from fastdc.model.model import Description
+from fastdc.pipeline.parameters import BASELINES
 
 
 class MDEC(Clusterer):
@@ -32,20 +25,7 @@ class MDEC(Clusterer):
     `n_iter_` for how they came about.
     """
 
-    _presets = PRESETS
-    _rules: ClassVar[dict[str, Rule]] = {
-        "scale": choice("auto", "uniform", "columns", "tfidf", "counts"),
-        "metric": choice("auto", "euclidean", "cosine"),
-        "n_components": whole(0),
-        "max_samples": whole(2),
-        "init": choice("graph", "kmeans"),
-        "alpha": number(0, positive=True),
-        "reconstruction_weight": number(0),
-        "manifold_weight": number(0),
-        "batch_size": whole(1),
-        "precision": choice("auto", "float32", "bfloat16"),
-        "distributed": FLAG,
-    }
+    _name = "MDEC"
 
     def __init__(
         self,
@@ -127,32 +107,38 @@ class MDEC(Clusterer):
         With `checkpoint`, a file's path, a fit that was killed continues where it was. `callback` gets the
         step and the labels at each refresh.
         """
-        return self._fit(X, neighbors, checkpoint, callback, Groundwork())
+        return self._fit(X, neighbors=neighbors, checkpoint=checkpoint, callback=callback)
 
     def recluster(
-        self, X: Any, n_clusters: int | str | None = None, *, callback: Callback | None = None, **params: Any
+        self,
+        X: Any,
+        n_clusters: int | str | None = None,
+        *,
+        neighbors: Any = None,
+        callback: Callback | None = None,
+        **params: Any,
     ) -> Self:
         """A new model of the same rows with another `n_clusters` or other parameters.
 
-        It reuses this fit's scaling, graph and pre-training, as far as the new parameters allow.
+        It reuses each of this fit's stages that the change does not touch, and a graph that was given.
         """
-        check_is_fitted(self)
-        model = clone(self).set_params(
-            **params, n_clusters=self.n_clusters if n_clusters is None else n_clusters
-        )
-        return model._fit(X, None, None, callback, self._groundwork)
+        if self._fitted_model().has_given_graph and neighbors is None and self._groundwork.neighbors is None:
+            raise ValueError(
+                "this model was fitted on a given graph, which its file does not hold: pass neighbors="
+            )
+        return self._recluster(X, n_clusters, params, neighbors=neighbors, callback=callback)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's cluster."""
-        return self._apply(Labeller.labels, X)
+        return self._fitted_model().labels(self._query(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For each row and cluster, the chance that a near neighbour of the row lies in the cluster."""
-        return self._apply(Labeller.probabilities, X, "n_clusters_")
+        return self._fitted_model().probabilities(self._query(X))
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's code, in the space of `cluster_centers_`."""
-        return self._apply(Labeller.codes, X, "_n_features_out")
+        return self._fitted_model().codes(self._query(X))
 
     def outlier_score(self, X: Any) -> np.ndarray:
         """For each row, the share of the fitted rows that are less strange than it."""
@@ -160,43 +146,18 @@ class MDEC(Clusterer):
 
     def describe(self, X: Any) -> Description:
         """Labels, confidence and outlier scores in one pass over X."""
-        return self._describe(self._apply(Labeller.assess, X))
-
-    def _fit(
-        self, X: Any, neighbors: Any, checkpoint: Any, callback: Callback | None, earlier: Groundwork
-    ) -> Self:
-        with self._fitting():
-            fit = Fit(self._learn_columns(X), self.get_params(), neighbors, checkpoint, earlier)
-            fit.run(callback)
-            self._labeller, self._groundwork = fit.labeller, fit.groundwork
-            self._keep_results(fit.assessment, fit.labeller.centers, fit.account)
-        return self
-
-    def _apply(self, method: Callable[..., Any], X: Any, width: str | None = None) -> Any:
-        check_is_fitted(self)
-        rows = self._match_columns(X, self._labeller.scaling)
-        if width:
-            check_memory(4 * len(rows) * getattr(self, width), f"the result for {len(rows):,} rows")
-        with own_torch_state(self.n_jobs):
-            n_weights = sum(map(torch.numel, self._labeller.encoder.parameters))
-            demand = labelling_demand(rows, self.params_["n_components"], n_weights)
-            return method(self._labeller.to(pick_device(self.device, rows.matrix, demand)), rows)
-
-    def _export(self) -> dict[str, Any]:
-        return {"labeller": self._labeller.state(), "strangeness": self._strangeness}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._labeller, self._strangeness = Labeller.from_state(state["labeller"]), state["strangeness"]
-        self._groundwork = Groundwork()
+        return self._fitted_model().describe(self._query(X))
 
 
 class IDEC(MDEC):
     """MDEC without the manifold term, with the paper's settings by default."""
 
-    __init__ = partialmethod(MDEC.__init__, preset="paper", manifold_weight=0.0)
+    _name = "IDEC"
+    __init__ = partialmethod(MDEC.__init__, **BASELINES[_name])
 
 
 class DEC(MDEC):
     """IDEC without the reconstruction term: the decoder serves only in pre-training."""
 
-    __init__ = partialmethod(MDEC.__init__, preset="paper", manifold_weight=0.0, reconstruction_weight=0.0)
+    _name = "DEC"
+    __init__ = partialmethod(MDEC.__init__, **BASELINES[_name])

@@ -8,11 +8,13 @@ from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block, sparsify
+from fastdc.runtime.state_file import storable
 
 N_VARIABLE_GENES = 2000
 _GENES_PER_BIN = 500
 
 
+@storable
 @dataclass(frozen=True)
 class Counts:
     depth: float

@@ -1,13 +1,15 @@
 """Scaled rows, ready for the network."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block, densify
-from fastdc.data.rows import Rows, spans
+from fastdc.data.rows import Rows, check_block, spans
 from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.features.scaling import Scaling
 
@@ -15,33 +17,40 @@ MAX_RESIDENT_NUMBERS = 1 << 28
 
 
 class Inputs:
-    """Kept on the device, unless they are dense and too many: those are scaled a batch at a time."""
+    """Kept on the device, unless they are dense and too many: those are scaled a batch at a time.
 
-    def __init__(self, rows: Rows, scaling: Scaling, device: torch.device) -> None:
+    With `whole` they are kept however many they are, and `unseen` has what the scaling lost of each.
+    """
+
+    def __init__(self, rows: Rows, scaling: Scaling, device: torch.device, whole: bool = False) -> None:
         self.rows, self.scaling, self.device = rows, scaling, device
-        self.width = scaling.width(rows)
-        self.dense: Tensor | None = None
-        self.sparse: SparseMatrix | None = None
-        if sparse.issparse(scaling.apply(rows.take(slice(1)))):
-            self.sparse = SparseMatrix.from_scipy(self.whole(), device)
-        elif len(rows) * self.width <= MAX_RESIDENT_NUMBERS:
-            dense = torch.empty(len(rows), self.width, device=device)
-            for span in rows.spans(self.width):
-                dense[span] = self.take(span)
-            self.dense = dense
+        self.width, self.unseen = scaling.width(rows), torch.empty(len(rows) * whole)
+        self.block: Block | None = None
+        stays_sparse = sparse.issparse(scaling.apply(rows.take(slice(1))))
+        if not (whole or stays_sparse or len(rows) * self.width <= MAX_RESIDENT_NUMBERS):
+            return
+        dense, pieces = torch.empty(len(rows) * (not stays_sparse), self.width, device=device), []
+        for span in rows.spans(self.width):
+            block = on_device(rows.take(span), device)
+            if whole:
+                check_block(rows, span, block)
+                block, self.unseen[span] = scaling.apply_with_loss(block)
+            else:
+                block = scaling.apply(block)
+            if stays_sparse:
+                pieces.append(block)
+            else:
+                dense[span] = block
+        self.block = sparse.vstack(pieces, format="csr", dtype=np.float32) if stays_sparse else dense
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def is_resident(self) -> bool:
-        return self.dense is not None or self.sparse is not None
-
     def take(self, index: Tensor | slice) -> Tensor:
-        if self.dense is not None:
-            return self.dense[index] if isinstance(index, slice) else self.dense.index_select(0, index)
-        if self.sparse is not None:
-            return self.sparse.dense_rows(index)
+        if isinstance(self.block, Tensor):
+            return self.block[index] if isinstance(index, slice) else self.block.index_select(0, index)
+        if self.block is not None:
+            return self._sparse.dense_rows(index)
         block = self.rows.take(index if isinstance(index, slice) else index.numpy(force=True))
         return densify(self.scaling.apply(on_device(block, self.device))).to(self.device)
 
@@ -49,10 +58,12 @@ class Inputs:
         return spans(within, max(width, self.width))
 
     def whole(self) -> Block:
-        if self.dense is not None:
-            return self.dense
-        blocks = [self.scaling.apply(self.rows.take(span)) for span in self.rows.spans()]
-        return torch.cat(blocks) if isinstance(blocks[0], Tensor) else sparse.vstack(blocks, format="csr")
+        """Sparse rows stay sparse."""
+        return self.take(slice(None)) if self.block is None else self.block
+
+    @cached_property
+    def _sparse(self) -> SparseMatrix:
+        return SparseMatrix.from_scipy(self.block, self.device)
 
 
 def on_device(block: Block, device: torch.device) -> Block:

@@ -1,7 +1,7 @@
 """From rows as given to the network's input: units, row lengths, and principal components."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from fastdc.features.counts import Counts
 from fastdc.features.numbers import shift_and_factor
 from fastdc.features.words import Words, are_tallies
 from fastdc.ops.components import principal_axes
+from fastdc.runtime.state_file import storable
 
 _ROWS_FOR_UNITS = 2000
 _ROWS_FOR_AXES = 10_000
@@ -24,6 +25,15 @@ _TINY, _HUGE = 1e-20, 1e30
 
 
 @dataclass(frozen=True)
+class FeatureConfig:
+    scale: str
+    metric: str
+    n_components: int  # 0 keeps the columns, uncentred
+    keeps_texts_short: bool = False  # a text that the components barely capture gives way to linked texts
+
+
+@storable
+@dataclass(frozen=True)
 class Scaling:
     """The steps, in the order of the fields. The result has a mean square near 1."""
 
@@ -31,17 +41,21 @@ class Scaling:
     words: Words | None
     shift: Tensor | None
     factor: Tensor  # one number, or one for each column
-    cosine: bool  # rows get length 1, before the projection and after it
+    cosine: bool  # rows get length 1
     long_length: float  # rows beyond it are drawn in, so that no single row outweighs the rest
     mean: Tensor | None = None
     axes: Tensor | None = None
     gain: float = 1.0
     variance: float = 1.0  # of whole rows, before the projection
     unseen_share: float = 0.0  # of that variance, outside the axes
+    unit_scores: bool = False  # rows get length 1 after the projection too
 
     @classmethod
-    def fit(cls, rows: Rows, scale: str, metric: str, n_components: int) -> Self:
-        """Learn from an even sample of `rows`. `n_components=0` keeps the columns, uncentred."""
+    def fit(cls, rows: Rows, config: FeatureConfig) -> Self:
+        """Learn from an even sample of `rows`."""
+        if rows.n_columns == 0:
+            return cls.of_nothing()
+        scale, metric, n_components = config.scale, config.metric, config.n_components
         rows = rows.spread(
             max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row))
         )
@@ -69,9 +83,15 @@ class Scaling:
             variance -= float(mean.square().sum())
             unseen_share = max(0.0, 1 - float(seen.sum()) / max(variance, _TINY))
             scaling = replace(scaling, mean=mean.cpu(), axes=axes.cpu(), unseen_share=unseen_share)
+            scaling = replace(scaling, unit_scores=cosine and not (words and config.keeps_texts_short))
         outputs = scaling._finished(scaling._projected(block, torch.ones_like(lengths)))
         mean_square = float(row_lengths(outputs).square().mean()) / outputs.shape[1]
         return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
+
+    @classmethod
+    def of_nothing(cls) -> Self:
+        """For a graph without features."""
+        return cls(None, None, None, torch.ones(()), False, np.inf)
 
     @property
     def kind(self) -> str:
@@ -100,20 +120,6 @@ class Scaling:
             squares = (lengths * factors).square() - 2 * toward_mean + float(self.mean.square().sum())
             excess += (squares - row_lengths(scores).square()).clamp_min(0) / self.variance
         return self._finished(scores), excess
-
-    def state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = {
-            name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in state.items()
-        }
-        if counts := state["counts"]:
-            fields["counts"] = Counts(counts["depth"], torch.as_tensor(counts["genes"]))
-        if words := state["words"]:
-            fields["words"] = Words(words["unit"], torch.as_tensor(words["idf"]))
-        return cls(**fields)
 
     def _in_units(self, block: Block) -> Block:
         if weighting := self.counts or self.words:
@@ -149,7 +155,7 @@ class Scaling:
         return multiply(block, axes).mul_(factors[:, None]).sub_(offset)
 
     def _finished(self, block: Block) -> Block:
-        if self.cosine and self.axes is not None:
+        if self.unit_scores:
             return scale_rows_(block, self.gain / row_lengths(block).clamp_min_(1e-6))
         return block * self.gain
 

@@ -8,10 +8,12 @@ from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block, sparsify, with_values
+from fastdc.runtime.state_file import storable
 
 _MAX_DENSITY = 0.5
 
 
+@storable
 @dataclass(frozen=True)
 class Words:
     """Sublinear term frequency times inverse document frequency."""

@@ -11,6 +11,13 @@ MAX_NODES = 2**31 - 1
 _CAP_QUANTILE = 0.75
 
 
+def optional_adjacency(adjacency: Any, edge_weight: Any, n_nodes: int | None) -> sparse.csr_array | None:
+    """`as_adjacency`, where a graph is optional."""
+    if adjacency is None and edge_weight is not None:
+        raise ValueError("edge_weight needs an edge_index in adjacency=")
+    return None if adjacency is None else as_adjacency(adjacency, edge_weight, n_nodes)
+
+
 def as_adjacency(adjacency: Any, edge_weight: Any = None, n_nodes: int | None = None) -> sparse.csr_array:
     """Read a square matrix, or an integer `edge_index` of shape (2, edges) with optional weights.
 

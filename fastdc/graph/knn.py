@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.utils import check_random_state
 from torch import Tensor
 
 from fastdc.data.blocks import Block, densify
@@ -51,8 +50,11 @@ def knn_graph(
         )
     if n_jobs is not None and not (_is_whole(n_jobs) and n_jobs != 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}")
-    # scikit-learn would draw None's seed from NumPy's global state.
-    random = np.random.RandomState() if random_state is None else check_random_state(random_state)
+    random = (
+        random_state
+        if isinstance(random_state, np.random.RandomState)
+        else np.random.RandomState(random_state)
+    )
     k = int(n_neighbors)
 
     with own_torch_state(n_jobs):

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastdc.io import numerals
-from fastdc.io.edges import featureless
 from fastdc.io.grid import Grid
 from fastdc.io.parquet_table import ParquetTable
-from fastdc.io.source import Source, loose
+from fastdc.io.source import Source, featureless, loose
 
 SOURCES = {"source", "src", "from", "node1", "id1", "start", "citing", "sourceid", "fromid"}
 TARGETS = {"target", "dst", "to", "node2", "id2", "end", "cited", "targetid", "toid", "destination"}

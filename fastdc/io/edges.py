@@ -1,6 +1,5 @@
 """Edge files: a list of (source, target, optional weight), or an adjacency matrix."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ from scipy import sparse
 
 from fastdc.io.formats import input_format
 from fastdc.io.matrices import read_matrix
-from fastdc.io.source import ReadOptions, Source
+from fastdc.io.source import ReadOptions, Source, featureless
 
 
 class Graph(NamedTuple):
@@ -44,10 +43,6 @@ def read_edges(path: Path, nodes: Source | None, encoding: str = "utf-8") -> Gra
     values = np.ones(ends.shape[1], np.float32) if weights is None else weights
     adjacency = sparse.coo_array((values, (ends[0], ends[1])), (size, size))
     return Graph(adjacency, nodes, [*notes, f"Read {ends.shape[1]:,} edges among {size:,} nodes."])
-
-
-def featureless(ids: Sequence[Any] | np.ndarray) -> Source:
-    return Source(np.empty((len(ids), 0)), carried={"id": ids}, id_column="id")
 
 
 def _name(nodes: Source, row: int) -> str:

@@ -46,6 +46,10 @@ class Source:
     notes: list[str] = field(default_factory=list)  # each choice that the reader made for the user
 
 
+def featureless(ids: Sequence[Any] | np.ndarray) -> Source:
+    return Source(np.empty((len(ids), 0)), carried={"id": ids}, id_column="id")
+
+
 def as_text(column: Any) -> list[str]:
     """A carried column's values as text, with "" for a missing one."""
     values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()

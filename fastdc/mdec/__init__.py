@@ -1,1 +1,5 @@
-"""MDEC, with IDEC and DEC. Read `network`, `objective` and `algorithm1` beside the paper, and then `training`."""
+"""MDEC, with IDEC and DEC.
+
+Beside the paper, read `network`, `autoencoder` (its pre-training), `objective` (Eq. 9) and `algorithm1`.
+`first_network` and `imitation` hold what the other presets do differently, and `training` picks one way.
+"""

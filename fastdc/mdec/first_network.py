@@ -1,12 +1,11 @@
 """A network that already gives nearly the start's labels, built without a training step."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from fastdc.mdec.network import Layer, Stack
 from fastdc.ops.components import principal_axes
+from fastdc.ops.ridge import ridge
 
 _GAP = 3 * 2**0.5  # between neighbouring centres
 _PEAK = 1.5
@@ -38,8 +37,8 @@ def typical_gap(points: Tensor) -> Tensor:
 
 
 def hidden_layers(widths: tuple[int, ...], rows: Tensor, labels: Tensor, generator: torch.Generator) -> Stack:
-    """Each unit bends half way between two rows of different clusters."""
-    layers = Stack()
+    """Each unit switches on half way between two nearby rows of different clusters."""
+    layers: list[Layer] = []
     for width in widths:
         rows = layers[-1](rows) if layers else rows
         drawn = torch.randint(len(rows), (width, 1 + _RIVALS), generator=generator).to(rows.device)
@@ -53,20 +52,12 @@ def hidden_layers(widths: tuple[int, ...], rows: Tensor, labels: Tensor, generat
         # By the peak and not the spread, or each step would throw a distant group's codes about.
         scales = _PEAK / layer(rows).amax(0).clamp_min(1e-4)
         layers.append(Layer(weight * scales[:, None], layer.bias * scales, relu=True))
-    return layers
+    return Stack(layers)
 
 
 def with_last_layer(hidden: Stack, rows: Tensor, targets: Tensor) -> Stack:
-    """Ridge regression from the hidden features does at once what would take many steps."""
-    hidden = Stack(replace(layer, relu=True) for layer in hidden)
-    features = hidden(rows)
-    mean = features.mean(0)
-    features = features - mean
-    gram = (features.T @ features).double()
-    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
-    solution = torch.cholesky_solve((features.T @ targets).double(), torch.linalg.cholesky(gram))
-    weight = solution.T.float().contiguous()
-    return Stack([*hidden, Layer(weight, targets.mean(0) - weight @ mean, relu=False)])
+    weights, bias = ridge(hidden(rows), targets, _RIDGE)
+    return Stack([*hidden.layers, Layer(weights.T.contiguous(), bias, relu=False)])
 
 
 def _distances(points: Tensor) -> Tensor:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from fastdc.runtime.state_file import storable
+
 _zero_where_inactive = torch.ops.aten.threshold_backward.grad_input
 
 
+@storable
 @dataclass(frozen=True)
 class Layer:
     weight: Tensor  # (outputs, inputs)
@@ -22,47 +24,42 @@ class Layer:
         return y.relu_() if self.relu else y
 
 
-class Stack(list[Layer]):
-    """Layers in a row, with ReLU after all but the last."""
+@storable
+@dataclass(frozen=True)
+class Stack:
+    """Layers in a row."""
+
+    layers: list[Layer]
 
     @classmethod
-    def random(cls, widths: Sequence[int], generator: torch.Generator, device: torch.device) -> "Stack":
-        """Uniform weights within ±1/√inputs, and zero biases."""
-        weights = [torch.empty(outputs, inputs) for inputs, outputs in pairwise(widths)]
-        for weight in weights:
-            weight.uniform_(-1, 1, generator=generator).div_(weight.shape[1] ** 0.5)
-        return cls.from_state(
-            [{"weight": weight, "bias": torch.zeros(len(weight))} for weight in weights], device
-        )
+    def random(cls, widths: Sequence[int], generator: torch.Generator) -> "Stack":
+        """Uniform weights within ±1/√inputs, zero biases, and ReLU after all layers but the last."""
+        layers = []
+        for depth, (inputs, outputs) in enumerate(pairwise(widths), 2):
+            weight = torch.empty(outputs, inputs).uniform_(-1, 1, generator=generator).div_(inputs**0.5)
+            layers.append(Layer(weight, torch.zeros(outputs), relu=depth < len(widths)))
+        return cls(layers)
 
-    @classmethod
-    def from_state(cls, state: list[dict[str, Any]], device: torch.device | str = "cpu") -> "Stack":
-        """A copy that shares no memory with `state`."""
-        copies = [
-            [torch.asarray(s[name], device=device, copy=True) for name in ("weight", "bias")] for s in state
-        ]
-        return cls(Layer(weight, bias, relu=i + 1 < len(state)) for i, (weight, bias) in enumerate(copies))
-
-    def state(self) -> list[dict[str, Tensor]]:
-        return [{"weight": layer.weight.cpu(), "bias": layer.bias.cpu()} for layer in self]
+    def to(self, device: torch.device) -> "Stack":
+        return Stack([Layer(one.weight.to(device), one.bias.to(device), one.relu) for one in self.layers])
 
     @property
     def parameters(self) -> list[Tensor]:
-        return [tensor for layer in self for tensor in (layer.weight, layer.bias)]
+        return [tensor for layer in self.layers for tensor in (layer.weight, layer.bias)]
 
     @property
     def widest(self) -> int:
-        return max(max(layer.weight.shape) for layer in self)
+        return max(max(layer.weight.shape) for layer in self.layers)
 
     def __call__(self, x: Tensor) -> Tensor:
-        for layer in self:
+        for layer in self.layers:
             x = layer(x.to(layer.weight.dtype))
         return x
 
     def forward(self, x: Tensor) -> list[Tensor]:
         """The input and each layer's output, for `backward`."""
-        activations = [x.to(self[0].weight.dtype)]
-        for layer in self:
+        activations = [x.to(self.layers[0].weight.dtype)]
+        for layer in self.layers:
             activations.append(layer(activations[-1]))
         return activations
 
@@ -70,8 +67,8 @@ class Stack(list[Layer]):
         self, activations: list[Tensor], gradient: Tensor, to_weights: bool = True, to_input: bool = False
     ) -> Tensor:
         """From the output's gradient, overwrite the weights' gradients, or return the input's, or both."""
-        gradient = gradient.to(activations[-1].dtype, copy=self[-1].relu)
-        for i, layer in reversed(list(enumerate(self))):
+        gradient = gradient.to(activations[-1].dtype, copy=self.layers[-1].relu)
+        for i, layer in reversed(list(enumerate(self.layers))):
             if layer.relu:
                 _zero_where_inactive(gradient, activations[i + 1], 0, grad_input=gradient)
             if to_weights:

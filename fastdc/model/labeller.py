@@ -1,107 +1,121 @@
-"""The fitted model: from rows as given to codes, labels, confidence and outlier scores."""
+"""The one predictor: from rows as given to codes, labels, confidence and strangeness."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fastdc.data.blocks import Block, densify
+from fastdc.data.blocks import Block, densify, multiply, row_lengths
 from fastdc.data.rows import Rows, check_block
-from fastdc.features.inputs import on_device
+from fastdc.egae.network import NodeEncoder
+from fastdc.features.inputs import Inputs, on_device
 from fastdc.features.scaling import Scaling
+from fastdc.graph.smoothing import Graph
 from fastdc.mdec.network import Stack
 from fastdc.model.scores import Assessment, Confidence
 from fastdc.ops import nearest_center
+from fastdc.runtime.device import CPU
 from fastdc.runtime.ranks import ALONE, Ranks
+from fastdc.runtime.state_file import storable
 
 
+class Encoded(NamedTuple):
+    """A block of rows."""
+
+    inputs: Block  # scaled
+    unseen: Tensor  # how much of each row the inputs do not show
+    codes: Tensor
+    labels: Tensor
+
+
+@storable
 @dataclass(frozen=True)
 class Labeller:
-    """Works in float32, a block of rows at a time, and returns NumPy arrays."""
+    """Works in float32 and returns NumPy arrays. Vectors go a block at a time, and a graph all at once."""
 
     scaling: Scaling
-    encoder: Stack
+    encoder: Stack | NodeEncoder | None  # None for a graph without features
     centers: Tensor
     confidence: Confidence
-    prototypes: Tensor  # means of many rows each, in the network's input space
+    prototypes: Tensor  # means of many scaled rows each
 
-    def to(self, device: torch.device) -> "Labeller":
-        if device == self.centers.device:
+    def to(self, device: torch.device) -> Self:
+        """A graph's encoder stays on the CPU, and smooths on the graph's device."""
+        if not isinstance(self.encoder, Stack):
             return self
-        encoder = Stack.from_state(self.encoder.state(), device)
-        return replace(
-            self, encoder=encoder, centers=self.centers.to(device), prototypes=self.prototypes.to(device)
-        )
+        centers, prototypes = self.centers.to(device), self.prototypes.to(device)
+        return replace(self, encoder=self.encoder.to(device), centers=centers, prototypes=prototypes)
 
-    def codes(self, rows: Rows) -> np.ndarray:
-        codes = torch.empty(len(rows), self.centers.shape[1])
-        for span, block in self._blocks(rows):
-            codes[span] = self._encode(block)
-        return codes.numpy()
+    def codes(self, rows: Rows, graph: Graph | None) -> np.ndarray:
+        return self._collect(rows, graph, lambda block: block.codes, self.centers.shape[1]).numpy()
 
-    def labels(self, rows: Rows) -> np.ndarray:
-        labels = torch.empty(len(rows), dtype=torch.int64)
-        for span, block in self._blocks(rows):
-            labels[span] = nearest_center(self._encode(block), self.centers)[0]
-        return labels.numpy()
+    def labels(self, rows: Rows, graph: Graph | None) -> np.ndarray:
+        return self._collect(rows, graph, lambda block: block.labels[:, None], 1)[:, 0].long().numpy()
 
-    def probabilities(self, rows: Rows) -> np.ndarray:
-        probabilities = torch.empty(len(rows), len(self.centers))
-        for span, block in self._blocks(rows):
+    def probabilities(self, rows: Rows, graph: Graph | None) -> np.ndarray:
+        def compute(block: Encoded) -> Tensor:
             # In float32, exp and log round a row differently at the end of a block.
-            codes, centers = self._encode(block).double(), self.centers.double()
-            probabilities[span] = self.confidence.probabilities(codes, centers)
-        return probabilities.numpy()
+            return self.confidence.probabilities(block.codes.double(), self.centers.double())
 
-    def assess(self, rows: Rows, keep_codes: bool = False, ranks: Ranks = ALONE) -> Assessment:
+        return self._collect(rows, graph, compute, len(self.centers)).numpy()
+
+    def assess(
+        self, rows: Rows, graph: Graph | None, keep_codes: bool = False, ranks: Ranks = ALONE
+    ) -> Assessment:
         """Everything about each row in one pass. Each rank does its shard, and all get the whole."""
-        n = len(rows)
-        labels, confidence, strangeness = torch.empty(n, dtype=torch.int64), torch.empty(n), torch.empty(n)
-        kept = torch.empty(n, self.centers.shape[1] if keep_codes else 0)
-        for span, block in self._blocks(rows, ranks.shard(n)):
-            scaled, unseen = self.scaling.apply_with_loss(block)
-            inputs = densify(scaled).to(self.centers.device)
-            codes = self.encoder(inputs)
-            gaps = nearest_center(inputs, self.prototypes, rough=True)[1]
-            scores = [
-                nearest_center(codes, self.centers)[0].float(),
-                self.confidence.probabilities(codes, self.centers).amax(1),
-                gaps / inputs.shape[1] + unseen.to(gaps),
-            ]
-            found = torch.column_stack([*scores, codes[:, : kept.shape[1]]]).cpu()  # one wait for the device
-            labels[span], confidence[span], strangeness[span] = found[:, :3].T
-            kept[span] = found[:, 3:]
-        return Assessment(
-            *(ranks.share_shards(part).numpy() for part in (labels, confidence, strangeness, kept))
-        )
+        n, width = len(rows), self.centers.shape[1] * keep_codes
+        scores, codes = torch.empty(n, 3), torch.empty(n, width)
+        for span, block in self._blocks(rows, graph, ranks.shard(n), with_unseen=True):
+            found = torch.cat([self.scores(block), block.codes[:, :width]], 1).cpu()  # one wait for a GPU
+            scores[span], codes[span] = found[:, :3], found[:, 3:]
+        return Assessment.of(ranks.share_shards(scores), ranks.share_shards(codes))
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "scaling": self.scaling.state(),
-            "encoder": self.encoder.state(),
-            "centers": self.centers.cpu(),
-            "confidence": asdict(self.confidence),
-            "prototypes": self.prototypes.cpu(),
-        }
+    def scores(self, block: Encoded) -> Tensor:
+        """Each row's label, confidence and strangeness, (n, 3)."""
+        codes, centers, means = block.codes, self.centers, self.prototypes
+        if isinstance(
+            self.encoder, Stack
+        ):  # a network maps any input near some centre, so its code says nothing
+            gaps = nearest_center(densify(block.inputs), means, rough=True)[1] / means.shape[1]
+        else:  # a node is strange if its code, or its own features, lie far from its cluster's
+            along = multiply(block.inputs, means.T).gather(1, block.labels[:, None])[:, 0]
+            squares = row_lengths(block.inputs).square() - 2 * along + means.square().sum(1)[block.labels]
+            gaps = squares / max(means.shape[1], 1) + (codes - centers[block.labels]).square().sum(1)
+            codes, centers = codes.double(), centers.double()  # float32 would round the distances away
+        confidence = self.confidence.probabilities(codes, centers).gather(1, block.labels[:, None])
+        return torch.column_stack([block.labels.float(), confidence.float(), gaps + block.unseen.to(gaps)])
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Labeller":
-        return cls(
-            Scaling.from_state(state["scaling"]),
-            Stack.from_state(state["encoder"]),
-            torch.as_tensor(state["centers"]),
-            Confidence(**state["confidence"]),
-            torch.as_tensor(state["prototypes"]),
-        )
+    def _collect(
+        self, rows: Rows, graph: Graph | None, compute: Callable[[Encoded], Tensor], width: int
+    ) -> Tensor:
+        found = torch.empty(len(rows), width)
+        for span, block in self._blocks(rows, graph, range(len(rows)), with_unseen=False):
+            found[span] = compute(block)
+        return found
 
-    def _blocks(self, rows: Rows, within: range | None = None) -> Iterator[tuple[slice, Block]]:
+    def _blocks(
+        self, rows: Rows, graph: Graph | None, within: range, with_unseen: bool
+    ) -> Iterator[tuple[slice, Encoded]]:
+        assert self.encoder is not None
+        if isinstance(self.encoder, NodeEncoder):
+            nodes = Inputs(rows, self.scaling, CPU, whole=True)
+            codes = self.encoder(nodes.whole(), graph)
+            yield (
+                slice(None),
+                Encoded(nodes.whole(), nodes.unseen, codes, nearest_center(codes, self.centers)[0]),
+            )
+            return
         for span in rows.spans(max(self.encoder.widest, len(self.centers)), within):
-            block = rows.take(span)
-            check_block(rows, span, block)
-            yield span, on_device(block, self.centers.device)
-
-    def _encode(self, block: Block) -> Tensor:
-        return self.encoder(densify(self.scaling.apply(block)).to(self.centers.device))
+            check_block(rows, span, block := rows.take(span))
+            block = on_device(block, self.centers.device)
+            inputs, unseen = (
+                self.scaling.apply_with_loss(block)
+                if with_unseen
+                else (self.scaling.apply(block), torch.empty(0))
+            )
+            inputs = densify(inputs).to(self.centers.device)
+            codes = self.encoder(inputs)
+            yield span, Encoded(inputs, unseen, codes, nearest_center(codes, self.centers)[0])

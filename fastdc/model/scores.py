@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fastdc.data.rows import NUMBERS_PER_CHUNK
 from fastdc.ops import nearest_center
+from fastdc.runtime.state_file import storable
 
 N_TYPICAL_ROWS = 10
 _N_QUANTILES = 501
@@ -22,7 +23,13 @@ class Assessment(NamedTuple):
     strangeness: np.ndarray
     codes: np.ndarray
 
+    @classmethod
+    def of(cls, scores: Tensor, codes: Tensor) -> "Assessment":
+        labels, confidence, strangeness = scores.T.numpy()
+        return cls(labels.astype(np.int64), confidence.copy(), strangeness.copy(), codes.numpy())
 
+
+@storable
 @dataclass(frozen=True)
 class Confidence:
     """p_j ∝ (spread + ‖z − μ_j‖²)^−power: Eq. 2's form, fitted to predict a near neighbour's cluster."""

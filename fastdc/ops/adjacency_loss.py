@@ -24,7 +24,7 @@ def adjacency_loss(
     """How badly codes `z` ≥ 0 rebuild a symmetric, loop-free adjacency with weights in (0, 1].
 
     Cross-entropy is exact. Past `EXACT_NODES`, squared error estimates its non-edge term without bias, from
-    partners that `generator` draws.
+    partners that `generator`, which is on their device, draws.
     """
     if loss not in LOSSES:
         raise ValueError(f"loss must be one of {LOSSES}, got {loss!r}")
@@ -83,8 +83,8 @@ def _squared_error_on_all_pairs(z: Tensor, generator: torch.Generator | None) ->
     """Σ_{i≠j} R_ij² and its gradient."""
     n = len(z)
     exact = n <= EXACT_NODES
-    chosen = torch.arange(n) if exact else torch.randint(n, (SAMPLED_PARTNERS,), generator=generator)
-    chosen = chosen.to(z.device)
+    nodes = torch.arange(n, device=z.device)
+    chosen = nodes if exact else torch.randint(n, (SAMPLED_PARTNERS,), generator=generator, device=z.device)
     partners = z[chosen]
 
     def against_partners(block: Tensor, nodes: Tensor) -> Results:
@@ -92,6 +92,6 @@ def _squared_error_on_all_pairs(z: Tensor, generator: torch.Generator | None) ->
         squares = r.square()
         return (r.sub_(squares) @ partners,), (squares.sum(),)
 
-    (pull,), (total,) = by_row_blocks(against_partners, len(chosen), z, torch.arange(n, device=z.device))
+    (pull,), (total,) = by_row_blocks(against_partners, len(chosen), z, nodes)
     stands_for = n / len(chosen)
     return total * stands_for, pull.mul_(4 * stands_for)  # 2 from the square, 2 as (i, j) and (j, i)

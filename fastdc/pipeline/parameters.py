@@ -1,4 +1,4 @@
-"""What each parameter may be, and how a preset fills in those left at None."""
+"""Each estimator's parameters: their defaults, and what they may be."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from fastdc.pipeline.limits import MAX_CLUSTERS
+from fastdc.ops.adjacency_loss import LOSSES
+from fastdc.pipeline.presets import EGAE_PRESETS, MDEC_PRESETS
+
+MAX_CLUSTERS = 5_000
 
 
 class Rule(NamedTuple):
@@ -58,16 +61,16 @@ def instance(kind: Any, wording: str) -> Rule:
 
 
 FLAG = instance(bool | np.bool_, "True or False")
-RULES = {
+_SHARED = {
+    "scale": choice("auto", "uniform", "columns", "tfidf", "counts"),
+    "metric": choice("auto", "euclidean", "cosine"),
+    "n_components": whole(0),
+    "max_samples": whole(2),
     "n_clusters": either(whole(1, MAX_CLUSTERS), choice("auto")),
-    "n_neighbors": whole(0, 1000),
     "hidden_dims": listing(whole(1)),
     "embedding_dim": whole(1),
     "clustering_weight": number(0),
-    "optimizer": choice("adam", "sgd"),
     "learning_rate": number(0, positive=True),
-    "momentum": number(0, 1),
-    "pretrain_steps": whole(0),
     "update_interval": whole(1),
     "tol": number(0),
     "max_iter": whole(0),
@@ -80,23 +83,58 @@ RULES = {
     "random_state": either(whole(0, 2**32 - 1), instance(np.random.RandomState, "a RandomState")),
     "verbose": either(FLAG, whole(0)),
 }
+_MDEC = _SHARED | {
+    "preset": choice(*MDEC_PRESETS),
+    "n_neighbors": whole(0, 1000),
+    "init": choice("graph", "kmeans"),
+    "alpha": number(0, positive=True),
+    "reconstruction_weight": number(0),
+    "manifold_weight": number(0),
+    "batch_size": whole(1),
+    "optimizer": choice("adam", "sgd"),
+    "momentum": number(0, 1),
+    "pretrain_steps": whole(0),
+    "precision": choice("auto", "float32", "bfloat16"),
+    "distributed": FLAG,
+}
+_EGAE = _SHARED | {
+    "preset": choice(*EGAE_PRESETS),
+    "n_neighbors": whole(1, 1000),
+    "init": choice("smoothing", "random"),
+    "n_hops": either(whole(0, 1000), choice("auto")),
+    "loss": choice("auto", *LOSSES),
+    "cut_weight": number(0),
+    "l1_weight": number(0),
+    "learning_rate_decay": either(number(0, 1, positive=True), Rule(lambda value: value == 1, "1")),
+}
+# Any other parameter defaults to None, which leaves it to the preset.
+_DEFAULTS = {
+    "n_clusters": "auto",
+    "preset": "fast",
+    "one_hot": False,
+    "missing": "error",
+    "precision": "auto",
+    "device": "auto",
+    "distributed": True,
+}
+BASELINES: dict[str, dict[str, Any]] = {
+    "IDEC": {"preset": "paper", "manifold_weight": 0.0},
+    "DEC": {"preset": "paper", "manifold_weight": 0.0, "reconstruction_weight": 0.0},
+}
 
 
-def check_parameters(values: Mapping[str, Any], rules: Mapping[str, Rule], optional: set[str]) -> None:
+def default_parameters(estimator: str) -> dict[str, Any]:
+    return {name: _DEFAULTS.get(name) for name in sorted(_rules(estimator))} | BASELINES.get(estimator, {})
+
+
+def check_parameters(estimator: str, values: Mapping[str, Any]) -> None:
+    rules = _rules(estimator)
     for name, value in values.items():
-        if not (value is None and name in optional) and not rules[name].accepts(value):
+        if name not in rules:
+            raise ValueError(f"{estimator} has no parameter {name!r}; it has: {', '.join(sorted(rules))}")
+        if not (value is None and name not in _DEFAULTS) and not rules[name].accepts(value):
             raise ValueError(f"{name} must be {rules[name].wording}, got {value!r}")
 
 
-def with_preset(values: Mapping[str, Any], preset: Mapping[str, Any], *shape: Any) -> dict[str, Any]:
-    """`values`, with each None taken from `preset`. An entry that is a function is called with `shape`."""
-    given = {name: value for name, value in values.items() if value is not None}
-    table = {name: entry(*shape) if callable(entry) else entry for name, entry in preset.items()}
-    return {**values, **table, **given}
-
-
-def draw_seed(random_state: int | np.random.RandomState | None) -> int:
-    """One whole number from which all of a fit's randomness follows. Global states stay untouched."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    return int(np.random.default_rng().integers(2**31) if random_state is None else random_state)
+def _rules(estimator: str) -> dict[str, Rule]:
+    return _EGAE if estimator == "EGAE" else _MDEC

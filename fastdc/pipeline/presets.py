@@ -1,4 +1,4 @@
-"""MDEC's presets. An entry that is a function depends on the `Shape` of the training data."""
+"""The presets. An entry that is a function depends on the `Shape` of the training data."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ class Shape(NamedTuple):
     n_rows: int
     n_columns: int
     n_clusters: int
+    has_edges: bool = False
 
 
 def _between(low: int, value: float, high: int) -> int:
@@ -48,7 +49,7 @@ PAPER: dict[str, Any] = {
     "init": "kmeans",
     "n_starts": 20,
     "whitenings": (),
-    "layerwise": True,
+    "pretraining": "autoencoder",
     "hidden_dims": (500, 500, 2000),
     "embedding_dim": 10,
     "alpha": 1.0,
@@ -60,6 +61,7 @@ PAPER: dict[str, Any] = {
     "learning_rate": 1e-3,
     "momentum": 0.9,
     "decay_share": 0.0,
+    "warm_up": 0,
     "pretrain_steps": _autoencoder_steps,
     "update_interval": 140,
     "tol": 1e-3,
@@ -78,7 +80,7 @@ FAST: dict[str, Any] = PAPER | {
     "n_starts": 2,
     # Searches on few rows vary most, and cost least.
     "whitenings": lambda shape: (0.25, 0.5) if shape.n_rows < 2000 else (),
-    "layerwise": False,
+    "pretraining": "imitation",
     "hidden_dims": lambda shape: (_width(shape),),
     "embedding_dim": _code_size,
     "alpha": 10.0,
@@ -86,6 +88,7 @@ FAST: dict[str, Any] = PAPER | {
     "batch_size": lambda shape: _between(128, 2 * math.sqrt(shape.n_rows), 512) // 64 * 64,
     "learning_rate": 1e-2,
     "decay_share": 1.0,
+    "warm_up": 20,  # Adam's first steps are its largest, and would undo a closed-form fit
     "pretrain_steps": _rounds(2, fewest=4),
     "update_interval": _rounds(1, fewest=4),
     "tol": lambda shape: min(max(1e-3, 6 / shape.n_rows), 3e-3),
@@ -111,4 +114,41 @@ THOROUGH: dict[str, Any] = FAST | {
     "anchor": 0.05,
 }
 
-PRESETS = {"fast": FAST, "thorough": THOROUGH, "paper": PAPER}
+EGAE_PAPER: dict[str, Any] = {
+    "scale": "auto",
+    "metric": "auto",
+    "n_components": lambda shape: max(128, 2 * shape.n_clusters),
+    "n_neighbors": 10,
+    "init": "random",
+    "max_samples": lambda shape: max(2**17, 200 * shape.n_clusters),
+    "n_hops": 2,
+    "hidden_dims": lambda shape: (max(32 if shape.has_edges else 200, 2 * shape.n_clusters),),
+    "embedding_dim": lambda shape: max(16 if shape.has_edges else 50, shape.n_clusters),
+    "loss": "auto",
+    "clustering_weight": 0.1,
+    "cut_weight": 0.3,
+    "l1_weight": 2e-3,
+    "learning_rate": 0.006,
+    "learning_rate_decay": 1.0,
+    "update_interval": 10,
+    "max_iter": 500,
+    "tol": 0.0,
+}
+
+EGAE_FAST: dict[str, Any] = EGAE_PAPER | {
+    "init": "smoothing",
+    "n_hops": "auto",
+    "hidden_dims": (),
+    "embedding_dim": lambda shape: shape.n_clusters,
+    "clustering_weight": 1.0,
+    "cut_weight": 0.03,
+    "l1_weight": lambda shape: 0.006 / shape.n_clusters,
+    "learning_rate": 0.03,
+    # The rates then have a finite sum, so no length of training can carry the model far from its start.
+    "learning_rate_decay": 0.5,
+    "max_iter": 40,
+    "tol": 1e-3,
+}
+
+MDEC_PRESETS = {"fast": FAST, "thorough": THOROUGH, "paper": PAPER}
+EGAE_PRESETS = {"fast": EGAE_FAST, "paper": EGAE_PAPER}

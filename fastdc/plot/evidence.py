@@ -26,7 +26,7 @@ class Scores(NamedTuple):
     silhouette: float | None
 
 
-class Evidence(NamedTuple):
+class Verdict(NamedTuple):
     verdict: str  # "clear", "weak", "none", or "missed" where k-means finds structure that we did not
     ours: Scores
     kmeans: Scores | None  # None for a graph without features
@@ -38,7 +38,7 @@ def nearest(points: np.ndarray, most: int = N_NEIGHBORS) -> np.ndarray:
     return knn_graph(points, min(most, len(points) - 1), random_state=0)[0]
 
 
-def weigh(points: np.ndarray, labels: np.ndarray, on_sphere: bool = False) -> Evidence | None:
+def weigh(points: np.ndarray, labels: np.ndarray, on_sphere: bool = False) -> Verdict | None:
     """Compare `labels` with k-means on `points`, which are in random order. None if nothing can be said.
 
     Any method cuts even a single cloud into pieces that look coherent. So single clouds shaped like the
@@ -71,12 +71,12 @@ def weigh(points: np.ndarray, labels: np.ndarray, on_sphere: bool = False) -> Ev
 
     noise = max(cut(_gaussian_cloud), cut(_one_peak_cloud))
     overlap = clustering_accuracy(labels, theirs)
-    return Evidence(_verdict(ours, baseline, noise, len(points)), ours, baseline, noise, overlap)
+    return Verdict(_verdict(ours, baseline, noise, len(points)), ours, baseline, noise, overlap)
 
 
 def weigh_graph(
     adjacency: sparse.csr_array, labels: np.ndarray, features: np.ndarray | None
-) -> Evidence | None:
+) -> Verdict | None:
     """The same for a graph: neighbours are linked nodes, and noise is the graph with its links shuffled."""
     n, n_clusters = len(labels), len(np.unique(labels))
     ends = np.stack(sparse.triu(adjacency, 1).nonzero())
@@ -89,10 +89,10 @@ def weigh_graph(
     shuffled = np.random.default_rng(0).permutation(ends.ravel()).reshape(2, -1)
     ours, noise = score(ends, labels), score(shuffled, _spectral_cut(shuffled, n, n_clusters))
     if features is None:
-        return Evidence(_verdict(ours, ours, noise, n), ours, None, noise, None)
+        return Verdict(_verdict(ours, ours, noise, n), ours, None, noise, None)
     theirs = _kmeans(features, n_clusters)
     baseline = score(ends, theirs)
-    return Evidence(
+    return Verdict(
         _verdict(ours, baseline, noise, n), ours, baseline, noise, clustering_accuracy(labels, theirs)
     )
 

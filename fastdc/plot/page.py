@@ -13,7 +13,7 @@ from fastdc.data.rows import Rows
 from fastdc.graph.adjacency import as_adjacency
 from fastdc.io.extras import require_extra
 from fastdc.plot import drawing, view
-from fastdc.plot.evidence import Evidence, weigh, weigh_graph
+from fastdc.plot.evidence import Verdict, weigh, weigh_graph
 from fastdc.plot.profiles import image_side, profile
 from fastdc.runtime.atomic import atomic_path
 from fastdc.runtime.device import own_torch_state
@@ -104,7 +104,7 @@ def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
     """The map, and the evidence that the clusters are real."""
     shown = view.sample(model.labels_)
     labels = model.labels_[shown]
-    evidence: Evidence | None
+    evidence: Verdict | None
     if adjacency is not None:
         features = None if rows is None else view.scaled(model, rows).values
         links = as_adjacency(adjacency, n_nodes=len(model.labels_))

@@ -7,9 +7,8 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from fastdc.data.rows import Rows, as_rows
-from fastdc.estimators.mdec import MDEC
 from fastdc.features.inputs import Inputs
-from fastdc.features.scaling import Scaling
+from fastdc.features.scaling import FeatureConfig, Scaling
 from fastdc.plot.evidence import nearest
 from fastdc.plot.layout import layout
 
@@ -32,7 +31,7 @@ def fitted_labels(model: Any) -> np.ndarray:
 
 def fitted_rows(model: Any, X: Any) -> Rows:
     """`X` with the model's columns, text encoded and gaps filled, in its own units."""
-    rows = model._columns.align(as_rows(X))
+    rows = model._model.columns.align(as_rows(X))
     if len(rows) != len(model.labels_):
         raise ValueError(f"X has {len(rows):,} rows, but the model was fitted on {len(model.labels_):,}")
     return rows
@@ -56,9 +55,8 @@ def largest_clusters(labels: np.ndarray, count: int) -> np.ndarray:
 
 def scaled(model: Any, rows: Rows) -> Points:
     """`rows` scaled as the model asks, in at most 50 dimensions, and untouched by training."""
-    asked = model.params_ if isinstance(model, MDEC) else {}  # EGAE's scalings are its own
-    scale, metric = (asked.get(name, "auto") for name in ("scale", "metric"))
-    scaling = Scaling.fit(rows, scale, metric, _COMPONENTS if rows.n_columns > _COMPONENTS else 0)
+    n_components = _COMPONENTS if rows.n_columns > _COMPONENTS else 0
+    scaling = Scaling.fit(rows, FeatureConfig(model.params_["scale"], model.params_["metric"], n_components))
     return Points(Inputs(rows, scaling, torch.device("cpu")).take(slice(None)).numpy(), scaling.cosine)
 
 

@@ -31,9 +31,8 @@ class StepRunner:
     and, across ranks, one reduction. Those in `lowered` are bfloat16 copies of float32 master weights
     until `finish`.
 
-    `objective` overwrites every parameter's `.grad` and returns a vector of loss terms. One that uses
-    autograd, which adds to `.grad`, first overwrites `gradients`. With `replay`, the generator that it draws
-    from, steps run as a CUDA graph.
+    `objective` overwrites every parameter's `.grad` and returns a vector of loss terms. With `replay`,
+    the generator that it draws from, steps run as a CUDA graph.
     """
 
     def __init__(
@@ -91,7 +90,7 @@ class StepRunner:
     def restore(self, state: dict[str, Any]) -> None:
         """Take over what `state` gave, or only its weights."""
         for name, own in self.state().items():
-            own.copy_(torch.as_tensor(state.get(name, own)))
+            own.copy_(state.get(name, own))
         self.low_weights.copy_(self.weights[: self.n_lowered])
         self._since_flush = int(self.n_steps) % _STEPS_BETWEEN_FLUSHES
 

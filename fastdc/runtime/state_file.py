@@ -1,10 +1,11 @@
-"""Nested dictionaries of arrays and plain values, as one safetensors file. Reading runs no code."""
+"""Plain values, arrays and our own records, as one safetensors file. Reading runs no code from the file."""
 
 import hashlib
 import json
 import os
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,22 +14,34 @@ from safetensors.numpy import save
 
 from fastdc.runtime.atomic import atomic_path
 
-FORMAT_VERSION = 1
-_ARRAY = "@array"
+FORMAT_VERSION = 2
+_ARRAY, _TENSOR, _RECORD = "@array", "@tensor", "@record"
+_RECORDS: dict[str, type] = {}
+
+Record = TypeVar("Record", bound=type)
 
 
-def write_state(path: str | os.PathLike[str], state: dict[str, Any], kind: str = "model") -> None:
+def storable(record: Record) -> Record:
+    """Let files hold this dataclass. Its name and its fields' names are then part of the format."""
+    _RECORDS[record.__name__] = record
+    return record
+
+
+def write_state(path: str | os.PathLike[str], state: Any, kind: str = "model") -> None:
     """Write `state`: its arrays and tensors as the file's tensors, and the rest as JSON metadata."""
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
+        name = type(value).__name__
+        if is_dataclass(value) and _RECORDS.get(name) is type(value):
+            return {_RECORD: name} | {field.name: getattr(value, field.name) for field in fields(value)}
         if not isinstance(value, np.ndarray | torch.Tensor):
-            raise TypeError(f"a {type(value).__name__} cannot be saved in a {kind} file")
-        array = value.numpy(force=True) if isinstance(value, torch.Tensor) else value
+            raise TypeError(f"a {name} cannot be saved in a {kind} file")
+        tag, array = (_TENSOR, value.numpy(force=True)) if torch.is_tensor(value) else (_ARRAY, value)
         arrays[name := f"{len(arrays):04}"] = np.array(array, order="C")
-        return {_ARRAY: name}
+        return {tag: name}
 
     text = json.dumps(state, default=set_aside)
     metadata = {
@@ -41,8 +54,8 @@ def write_state(path: str | os.PathLike[str], state: dict[str, Any], kind: str =
         partial.write_bytes(save(arrays, metadata))
 
 
-def read_state(path: str | os.PathLike[str], kind: str = "model") -> dict[str, Any]:
-    """Read what `write_state` wrote; tensors come back as NumPy arrays."""
+def read_state(path: str | os.PathLike[str], kind: str = "model") -> tuple[int, Any]:
+    """The file's format version, and what `write_state` wrote. Tuples come back as lists."""
     with Path(path).open("rb") as raw:
         has_header = raw.read(9)[8:] == b"{"  # a safetensors file is a length, then JSON
     foreign = ValueError(f"{path} is not a fastdc {kind} file")
@@ -66,11 +79,19 @@ def read_state(path: str | os.PathLike[str], kind: str = "model") -> dict[str, A
     text = metadata.get("state", "")
     if metadata.get("sha256") != _digest(text, arrays):
         raise damaged
-    return json.loads(text, object_hook=lambda node: arrays[node[_ARRAY]] if _is_array(node) else node)
 
+    def restore(node: dict[str, Any]) -> Any:
+        tag, name = next(iter(node.items()), (None, None))
+        if tag not in (_ARRAY, _TENSOR, _RECORD) or not isinstance(name, str):
+            return node
+        if tag == _RECORD:
+            return _RECORDS[node.pop(tag)](**node)
+        return arrays[name] if tag == _ARRAY else torch.from_numpy(arrays[name])
 
-def _is_array(node: dict[str, Any]) -> bool:
-    return isinstance(node.get(_ARRAY), str)
+    try:
+        return int(version), json.loads(text, object_hook=restore)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged from error
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

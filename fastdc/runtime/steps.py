@@ -1,42 +1,15 @@
 """One resumable stage of training: blocks of steps, with a look at the model before each."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from fastdc.runtime.checkpoint import Checkpoint
-from fastdc.runtime.progress import Progress
-from fastdc.runtime.ranks import Ranks
+from fastdc.runtime.job import Job
 from fastdc.runtime.runner import DivergenceError, StepRunner
 
 _RUNAWAY_LOSS = 1e4  # inputs have a mean square of 1
-
-
-@dataclass(frozen=True)
-class Job:
-    """Where and how one fit runs."""
-
-    seed: int
-    device: torch.device
-    bfloat16: bool
-    ranks: Ranks
-    checkpoint: Checkpoint
-    progress: Progress
-    generator: torch.Generator
-    replays: bool = False  # steps run as CUDA graphs
-
-    def reseed(self, stage: str, step: int) -> None:
-        """Each block draws from its own stream, so that a resumed fit needs no stored random state."""
-        entropy = [self.seed, zlib.crc32(stage.encode()), step, self.ranks.rank]
-        self.generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
-
-    def draw(self, n_rows: int, count: int) -> Tensor:
-        return torch.randint(n_rows, (count,), generator=self.generator, device=self.device)
 
 
 @dataclass(frozen=True)
@@ -48,10 +21,12 @@ class Schedule:
     optimizer: str = "adam"
     momentum: float = 0.9
     warm_up: int = 0  # steps, in which the rate rises from zero
+    block_decay: float = 1.0  # a factor on the rate after each block
 
     def rate(self, step: float) -> float:
         left = 1 - step / self.n_steps
         decay = 1.0 if left >= self.decay_share else left / self.decay_share
+        decay *= self.block_decay ** (step // self.block)
         return self.learning_rate * decay * min(1.0, step / max(self.warm_up, 1e-9))
 
 
@@ -85,8 +60,8 @@ def train(
         ranks=job.ranks,
         replay=job.generator if job.replays else None,
     )
-    record = Record()
-    if stored := job.checkpoint.stages.get(stage):
+    record, key = Record(), job.key_of(stage)
+    if stored := job.checkpoint.find(key):
         record = Record(**stored["record"])
         runner.restore(stored["runner"])
 
@@ -95,14 +70,14 @@ def train(
             count = min(schedule.block, schedule.n_steps - record.step)
             job.reseed(stage, record.step)
             record.losses = runner.run(count, schedule.rate(record.step + count / 2))
-            if sum(record.losses) > _RUNAWAY_LOSS:
-                raise DivergenceError(stage, f"the loss grew to {sum(record.losses):.3g}")
+            if (worst := max(record.losses[:2])) > _RUNAWAY_LOSS:  # later terms are bounded, or are no error
+                raise DivergenceError(stage, f"the loss grew to {worst:.3g}")
             record.step += count
             bar.update(count)
             if job.checkpoint.is_due:
-                job.checkpoint.save(stage, {"record": vars(record), "runner": runner.state()})
+                job.checkpoint.save(key, {"record": vars(record), "runner": runner.state()})
     if not record.finished:
         record.finished = True
-        job.checkpoint.save(stage, {"record": vars(record), "runner": {"weights": runner.weights.cpu()}})
+        job.checkpoint.save(key, {"record": vars(record), "runner": {"weights": runner.weights.cpu()}})
     runner.finish()
     return record

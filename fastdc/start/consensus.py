@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from fastdc.graph.knn import knn_graph
-from fastdc.start.search import CLEAN_CUT, Geometry, Start, find_start
+from fastdc.start.partition import Partition
+from fastdc.start.search import CLEAN_CUT, Geometry, find_start
 from fastdc.start.voting import agreement, majority, near_the_best
 
 _VOTING_SHARE = 0.7  # of the best score
@@ -19,12 +20,12 @@ def agree_on_start(
     n_clusters: Any,
     whitenings: tuple[float, ...],
     seed: int,
-) -> Start:
+) -> Partition:
     """One search, and one more for each of `whitenings`: the power of its spread that divides a component."""
     first = find_start(points, geometry, neighbors, n_clusters, seed)
     count, found = int(first.labels.max()) + 1, [first.labels]
     if not whitenings or _is_clean(first.labels, neighbors):
-        return first
+        return Partition(first.labels, first.selection)
     for power in whitenings:
         # Where rows are mostly noise, so are their minor components.
         view = _whitened(points, power * (1 - geometry.unseen_share), geometry.cosine)
@@ -33,11 +34,11 @@ def agree_on_start(
     # Whitening can drown a group in noise, so each partition must also hold up on the rows as they are.
     voters = near_the_best([(first.score(labels), labels) for labels in found], _VOTING_SHARE)[1]
     if _is_clean(voters[0], neighbors):
-        return first._replace(labels=voters[0])
+        return Partition(voters[0], first.selection)
     typical_first = sorted(
         voters, key=lambda labels: -sum(agreement(labels, other, count) for other in voters)
     )
-    return first._replace(labels=majority(typical_first, count))
+    return Partition(majority(typical_first, count), first.selection)
 
 
 def _is_clean(labels: Tensor, neighbors: Tensor) -> bool:

@@ -18,7 +18,7 @@ _EVENNESS_FLOOR = 0.8
 _CHANCE_GAIN = 0.7  # times the labels' entropy; random graphs with random features gave up to 0.62
 
 
-class Evidence:
+class EdgeScore:
     """Scores partitions of `graph`, on the CPU; a large one's from a sample of its nodes and edges."""
 
     def __init__(self, graph: Graph, features: Tensor, generator: torch.Generator) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +11,9 @@ from torch import Tensor
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
-from fastdc.start.edge_score import Evidence
+from fastdc.start.edge_score import EdgeScore
 from fastdc.start.kmeans import kmeans
+from fastdc.start.partition import Partition
 from fastdc.start.voting import agreement, majority, near_the_best
 
 DEPTHS = (0, 1, 2, 4, 8, 16)
@@ -25,22 +27,37 @@ _SPECTRAL_STARTS = 5
 Scored = tuple[float, Tensor]
 
 
-def vote(evidence: Evidence, n_clusters: int, generator: torch.Generator) -> Tensor:
+def start_on_edges(graph: Graph, features: Tensor, n_clusters: int | str, seed: int) -> Partition:
+    """`features` may have no columns. The partition then brings stand-ins for them."""
+    generator = torch.Generator().manual_seed(seed)
+    scorer, stand_ins = EdgeScore(graph, features, generator), None
+    selection: dict[str, list[Any]] | None = None
+    if isinstance(n_clusters, str):
+        worths = count_clusters(scorer, generator)
+        selection = {"n_clusters": list(worths), "worth": list(worths.values())}
+        n_clusters = max(worths, key=worths.__getitem__)
+    if features.shape[1] == 0:
+        stand_ins = spectral_features(graph, n_clusters, generator)
+        scorer, stand_ins = EdgeScore(graph, stand_ins, generator), stand_ins.cpu()
+    return Partition(vote(scorer, n_clusters, generator), selection, stand_ins)
+
+
+def vote(scorer: EdgeScore, n_clusters: int, generator: torch.Generator) -> Tensor:
     """Each node's cluster in most of the partitions that score near the best."""
-    judge = partial(evidence.score, n_clusters=n_clusters)
-    ranked = _ranked_partitions(evidence, judge, n_clusters, DEPTHS, generator)
-    return majority(near_the_best(ranked, _VOTING_SHARE)[1], n_clusters, evidence.nodes)
+    judge = partial(scorer.score, n_clusters=n_clusters)
+    ranked = _ranked_partitions(scorer, judge, n_clusters, DEPTHS, generator)
+    return majority(near_the_best(ranked, _VOTING_SHARE)[1], n_clusters, scorer.nodes)
 
 
-def count_clusters(evidence: Evidence, generator: torch.Generator) -> dict[int, float]:
+def count_clusters(scorer: EdgeScore, generator: torch.Generator) -> dict[int, float]:
     """For each number of clusters tried, the worth of its best partition. One cluster is worth 0."""
-    worths, limit = {1: 0.0}, min(MAX_AUTO_CLUSTERS, len(evidence.graph) // 2)
+    worths, limit = {1: 0.0}, min(MAX_AUTO_CLUSTERS, len(scorer.graph) // 2)
 
     def best_count(*counts: int) -> int:
         for count in counts:
             if 1 <= count <= limit and count not in worths:
-                judge = partial(evidence.worth, n_clusters=count)
-                worths[count] = _ranked_partitions(evidence, judge, count, _SEARCH_DEPTHS, generator)[0][0]
+                judge = partial(scorer.worth, n_clusters=count)
+                worths[count] = _ranked_partitions(scorer, judge, count, _SEARCH_DEPTHS, generator)[0][0]
         return max(worths, key=worths.__getitem__)
 
     count = best = 1
@@ -81,14 +98,14 @@ def partition(
 
 
 def _ranked_partitions(
-    evidence: Evidence,
+    scorer: EdgeScore,
     judge: Callable[[Tensor], float],
     n_clusters: int,
     depths: Sequence[int],
     generator: torch.Generator,
 ) -> list[Scored]:
     """k-means on the features at each depth, then on the graph alone. A large graph may stop early."""
-    graph, nodes = evidence.graph, evidence.nodes
+    graph, nodes = scorer.graph, scorer.nodes
     is_large = len(nodes) < len(graph)
     sample = graph.sample_nodes(kmeans_sample_size(n_clusters), generator)
 
@@ -98,10 +115,10 @@ def _ranked_partitions(
 
     found: list[Scored] = []
     before = None
-    depths = () if evidence.features.shape[1] == 0 else depths if graph.n_edges else (0,)
-    for depth, smoothed in graph.at_depths(evidence.features, depths):
+    depths = () if scorer.features.shape[1] == 0 else depths if graph.n_edges else (0,)
+    for depth, smoothed in graph.at_depths(scorer.features, depths):
         # Smoothed, whitened features lead with the directions that neighbours share most, not the largest.
-        weightings = [torch.ones_like(evidence.whitening), evidence.whitening][: 1 + (depth > 0)]
+        weightings = [torch.ones_like(scorer.whitening), scorer.whitening][: 1 + (depth > 0)]
         level: list[Scored] = []
         for view in (v for weights in weightings for v in _views(smoothed, weights, sample, n_clusters)):
             # A vote gains from varied errors, so a promising view gets a second run, not the better of two.

@@ -188,6 +188,6 @@ def test_the_estimators_refusals_and_ctrl_c_leave_no_traceback(run, monkeypatch)
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(fastdc.MDEC, "fit", interrupt)
+    monkeypatch.setattr("fastdc.pipeline.fit.fit", interrupt)
     assert run("fit data.npy -o out.csv -q", 130).err == "fastdc: interrupted\n"
     assert not Path("out.csv").exists()

@@ -82,6 +82,15 @@ def test_a_saved_model_predicts_the_same(params, tmp_path):
         np.testing.assert_equal(copy.describe(words, adjacency=A), model.describe(words, adjacency=A))
 
 
+@pytest.mark.parametrize("features", [X, None], ids=["features", "edges alone"])
+def test_recluster_keeps_the_edges_and_equals_a_fresh_fit(features, tmp_path):
+    model, fresh = (EGAE(count, random_state=0).fit(features, adjacency=A) for count in (3, 4))
+    assert np.array_equal(model.recluster(features, 4).embedding_, fresh.embedding_)
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="pass adjacency="):
+        fastdc.load(tmp_path / "model").recluster(features, 4)
+
+
 def test_a_model_without_features_refuses_new_nodes(tmp_path):
     EGAE(3, random_state=0).fit(adjacency=A).save(tmp_path / "model.safetensors")
     with pytest.raises(ValueError, match="fitted without features"):

@@ -11,13 +11,15 @@ from bench.planted import planted_graph
 from bench.reference import egae as reference
 from fastdc import knn_graph
 from fastdc.data.sparse_matrix import SparseMatrix
-from fastdc.egae.alternation import Alternation, Settings
+from fastdc.egae.alternation import Alternation
+from fastdc.egae.config import EGAEConfig
 from fastdc.egae.imitation import as_layers
 from fastdc.egae.network import SmoothedFeatures, encode, random_layers
 from fastdc.graph.adjacency import adaptive_adjacency, as_adjacency
 from fastdc.graph.eigensolver import leading_eigenvectors
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import adjacency_loss as op
+from fastdc.runtime.job import Job
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 
@@ -114,7 +116,11 @@ def test_a_round_equals_the_dense_reference(is_sparse, loss):
     )
     dense.load_state_dict({f"weights.{i}": layer for i, layer in enumerate(layers)})
     inputs = SmoothedFeatures(sparse.csr_array(data.X) if is_sparse else X, graph, 2)
-    ours = Alternation(inputs, layers, graph, Settings(3, loss, 0.5, 0.3, 0.01, 0.01, 1, 5, 5, 0), seeded())
+    config = EGAEConfig(3, True, 0, 120, 2, (10,), 6, loss, 0.5, 0.3, 0.01, 0.01, 1, 5, 5, 0)
+    ours = Alternation(Job(0), inputs, layers, graph, config)
+    ours.cluster()
+    for layer in layers:
+        layer.grad = torch.zeros_like(layer)
 
     P, C = dense.cluster()
     torch.testing.assert_close(ours.codes.double(), dense().detach(), atol=1e-5, rtol=1e-4)
@@ -126,7 +132,8 @@ def test_a_round_equals_the_dense_reference(is_sparse, loss):
     gradients = torch.autograd.grad(objective, list(dense.weights))
     torch.testing.assert_close([w.grad.double() for w in layers], list(gradients), atol=1e-4, rtol=1e-3)
 
-    ours.run(lambda n_steps: None)
+    ours.cluster = lambda: None  # keeps the reference's P and C
+    ours.run()
     optimizer = torch.optim.Adam(dense.parameters(), 0.01)
     for _ in range(5):
         dense.step(optimizer, P, C)

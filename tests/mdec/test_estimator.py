@@ -22,7 +22,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import fastdc
 from fastdc import DEC, IDEC, MDEC
 from fastdc.metrics import clustering_accuracy
-from fastdc.pipeline import fit as mdec_fit
+from fastdc.pipeline import fit as pipeline
+from fastdc.pipeline.parameters import default_parameters
 
 SHORT = {"hidden_dims": (16,), "pretrain_steps": 20, "max_iter": 4, "batch_size": 32}
 
@@ -92,6 +93,14 @@ def test_digits_are_clustered_well_and_training_loses_nothing(digits):
     )
 
 
+@pytest.mark.parametrize("stage", ["pretrain_steps", "max_iter"])
+def test_each_stage_of_training_improves_a_network_too_narrow_to_be_solved_for(digits, stage):
+    X, y, _ = digits
+    idle = {"hidden_dims": (12,), "pretrain_steps": 0, "max_iter": 0, "tol": 0, "random_state": 0}
+    untrained, trained = (MDEC(10, **steps).fit(X).labels_ for steps in (idle, idle | {stage: 200}))
+    assert clustering_accuracy(y, trained) > clustering_accuracy(y, untrained) + 0.05
+
+
 def test_a_row_does_not_depend_on_its_batch(digits):
     X, _, model = digits
     assert np.array_equal(model.predict(X), model.labels_)
@@ -147,7 +156,7 @@ def test_recluster_reuses_the_graph_and_pretraining(blobs, monkeypatch):
     X = blobs[0]
     params = {"preset": "paper", "random_state": 0} | SHORT
     model, fresh = MDEC(5, **params).fit(X), MDEC(3, **params).fit(X)
-    monkeypatch.setattr(mdec_fit, "knn_graph", None)
+    monkeypatch.setattr(pipeline, "knn_graph", None)
     monkeypatch.setattr("fastdc.mdec.autoencoder.squared_error", None)
     again = model.recluster(X, 3)
     assert np.array_equal(again.embedding_, fresh.embedding_) and model.n_clusters_ == 5
@@ -156,8 +165,27 @@ def test_recluster_reuses_the_graph_and_pretraining(blobs, monkeypatch):
 def test_recluster_under_the_defaults_matches_a_fresh_fit(digits, monkeypatch):
     X, _, model = digits
     fresh = MDEC(14, random_state=0).fit(X)
-    monkeypatch.setattr(mdec_fit, "knn_graph", None)
-    assert clustering_accuracy(fresh.labels_, model.recluster(X, 14).labels_) > 0.99
+    monkeypatch.setattr(pipeline, "knn_graph", None)
+    assert np.array_equal(fresh.labels_, model.recluster(X, 14).labels_)
+
+
+def test_recluster_remembers_a_given_graph(blobs, tmp_path):
+    X = blobs[0][:600]
+    graph = np.random.default_rng(0).integers(600, size=(600, 10))
+    model = MDEC(3, random_state=0).fit(X, neighbors=graph)
+    fresh = MDEC(4, random_state=0).fit(X, neighbors=graph)
+    assert np.array_equal(model.recluster(X, 3).recluster(X, 4).labels_, fresh.labels_)
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="pass neighbors="):
+        fastdc.load(tmp_path / "model").recluster(X, 4)
+    assert np.array_equal(
+        fastdc.load(tmp_path / "model").recluster(X, 4, neighbors=graph).labels_, fresh.labels_
+    )
+
+
+@pytest.mark.parametrize("estimator", [MDEC, IDEC, DEC, fastdc.EGAE])
+def test_the_command_and_the_estimator_have_the_same_defaults(estimator):
+    assert estimator().get_params() == default_parameters(estimator.__name__)
 
 
 def test_recluster_on_other_rows_starts_afresh(blobs):
@@ -177,7 +205,7 @@ def test_a_given_graph_is_used(form, monkeypatch):
         "with self": np.column_stack([np.arange(400), pair[0]]),
     }[form]
     expected = MDEC(4, scale="uniform", random_state=0).fit(X).embedding_
-    monkeypatch.setattr(mdec_fit, "knn_graph", None)
+    monkeypatch.setattr(pipeline, "knn_graph", None)
     assert np.array_equal(
         MDEC(4, scale="uniform", random_state=0).fit(X, neighbors=graph).embedding_, expected
     )
@@ -245,7 +273,7 @@ def test_progress_goes_to_standard_error(blobs, capsys):
 @pytest.mark.parametrize(("library", "frame"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
 def test_pipeline_clone_pickle_and_set_output(blobs, library, frame):
     X, y = blobs[0][:300], blobs[1][:300]
-    pipeline = clone(make_pipeline(StandardScaler(), MDEC(5, random_state=0))).set_output(transform=library)
-    codes = pipeline.fit_transform(X)
+    steps = clone(make_pipeline(StandardScaler(), MDEC(5, random_state=0))).set_output(transform=library)
+    codes = steps.fit_transform(X)
     assert isinstance(codes, frame) and list(codes.columns)[:2] == ["mdec0", "mdec1"]
-    assert clustering_accuracy(y, pickle.loads(pickle.dumps(pipeline)).predict(X)) == 1
+    assert clustering_accuracy(y, pickle.loads(pickle.dumps(steps)).predict(X)) == 1

@@ -65,9 +65,9 @@ def test_targets_from_the_snapshot_equal_a_stored_p(blobs):
     objective, batch = training.objective, torch.arange(5, 2000, 7)
     codes, centers = objective.network.encoder(training.X).double(), objective.network.centers.double()
     stored = reference.target_distribution(reference.soft_assign(codes, centers, 1.0))
-    refresh(objective, torch.zeros(2000, dtype=torch.int64))
+    refresh(objective)
     objective.network.centers.add_(1)  # training moves on; the snapshot must not
-    objective.network.encoder[0].weight.zero_()
+    objective.network.encoder.layers[0].weight.zero_()
     torch.testing.assert_close(objective.targets(batch), stored[batch].float())
 
 

@@ -73,7 +73,7 @@ def test_the_file_holds_no_rows_and_does_not_grow(tmp_path):
         model = fastdc.MDEC(5, **TINY, update_interval=5).fit(X[:n])
         model.save(path := tmp_path / f"{n}.safetensors")
         sizes.append(path.stat().st_size)
-        scaled = model._labeller.scaling.apply(torch.as_tensor(X[:n])).numpy()
+        scaled = model._model.labeller.scaling.apply(torch.as_tensor(X[:n])).numpy()
         stored = np.vstack([a for a in load_file(path).values() if a.ndim == 2 and a.shape[1] == 8])
         assert not np.isin(stored, [X[:n], scaled]).all(axis=1).any()
     assert sizes[1] < 1.02 * sizes[0]

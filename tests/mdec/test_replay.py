@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fastdc import MDEC
-from fastdc.pipeline import fit as mdec_fit
+from fastdc.mdec import training
 
 PAPER = {"preset": "paper", "hidden_dims": (16,), "pretrain_steps": 90, "max_iter": 12, "update_interval": 5}
 
@@ -56,7 +56,7 @@ class Tape(TorchDispatchMode):
 @pytest.fixture
 def replayed_fit(monkeypatch):
     def fit(model, X):
-        monkeypatch.setattr(mdec_fit, "is_replay_wanted", lambda device: True)
+        monkeypatch.setattr(training, "is_replay_wanted", lambda device: True)
         monkeypatch.setattr(Tape, "n_replays", 0)
         cuda = {"Stream": mock.Mock(), "current_stream": mock.Mock(), "stream": nullcontext}
         with mock.patch.multiple(torch.cuda, CUDAGraph=Tape, graph=Tape.recording, **cuda):

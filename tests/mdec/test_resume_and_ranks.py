@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
-from fastdc import MDEC
+from fastdc import EGAE, MDEC
 from fastdc.metrics import clustering_accuracy
 from fastdc.runtime.checkpoint import Checkpoint
 
@@ -25,6 +26,7 @@ SHORT = {
     "max_iter": 40,
     "tol": 0,
 }
+TINY = SHORT | {"pretrain_steps": 40, "max_iter": 20, "batch_size": 32, "random_state": 0}
 
 
 @pytest.fixture
@@ -80,12 +82,19 @@ class Stop(BaseException):
 
 
 @pytest.mark.parametrize(
-    "params", [{"n_clusters": "auto"}, {"preset": "paper"}, {"precision": "bfloat16"}], ids=str
+    "model",
+    [
+        MDEC(**TINY | {"n_clusters": "auto"}),
+        MDEC(**TINY, preset="paper"),
+        MDEC(**TINY, precision="bfloat16"),
+        EGAE(update_interval=3, tol=0, random_state=0),
+        EGAE(5, preset="paper", max_iter=80, random_state=0),
+    ],
+    ids=["auto", "paper", "bfloat16", "EGAE", "EGAE paper"],
 )
-def test_a_fit_stopped_after_every_single_save_ends_the_same(tmp_path, data, monkeypatch, params):
-    params = SHORT | {"pretrain_steps": 40, "max_iter": 20, "batch_size": 32, "random_state": 0} | params
+def test_a_fit_stopped_after_every_single_save_ends_the_same(tmp_path, data, monkeypatch, model):
     X = data[0][:300]
-    unbroken, save = MDEC(**params).fit(X), Checkpoint.save
+    unbroken, save = clone(model).fit(X), Checkpoint.save
 
     def save_and_stop(self, stage, state):
         save(self, stage, state)
@@ -93,7 +102,7 @@ def test_a_fit_stopped_after_every_single_save_ends_the_same(tmp_path, data, mon
 
     monkeypatch.setattr(Checkpoint, "is_due", True)
     monkeypatch.setattr(Checkpoint, "save", save_and_stop)
-    model, stops = MDEC(**params), 0
+    model, stops = clone(model), 0
     while not hasattr(model, "labels_"):
         try:
             model.fit(X, checkpoint=tmp_path / "checkpoint")
