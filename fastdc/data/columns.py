@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,15 @@ from fastdc.runtime.state_file import storable
 
 MAX_CATEGORIES = 50
 MAX_MISSING_GENES = 0.1  # as a share of the genes that the model uses
+
+
+class Group(NamedTuple):
+    """One of the user's columns that became several of the matrix's."""
+
+    name: str
+    kind: str  # "category" or "vector"
+    start: int
+    stop: int
 
 
 @storable
@@ -44,6 +54,12 @@ class Columns:
         names = None if rows.names is None else list(rows.names)
         columns = cls(rows.n_columns, names, levels, None)
         return replace(columns, fill=_means(columns.align(rows))) if missing == "mean" else columns
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        """Where the categories and vectors lie in `align`'s result. Every other column is a plain number."""
+        ends = np.cumsum([self.count, *map(len, self.levels.values())]).tolist()
+        return tuple(Group(name, "category", *ends[at : at + 2]) for at, name in enumerate(self.levels))
 
     def align(self, rows: Rows, owner: str = "the model", genes: np.ndarray | None = None) -> Rows:
         """`rows` with this model's columns in order, text encoded and gaps filled.
