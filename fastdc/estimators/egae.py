@@ -1,7 +1,7 @@
 """EGAE-JOCAS: a graph auto-encoder trained jointly with relaxed k-means and ratio cut."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,7 @@ class EGAE(Clusterer):
         n_components: int | None = None,
         one_hot: bool | Sequence[str] = False,
         missing: str = "error",
+        column_weights: Mapping[Any, float] | None = None,
         n_neighbors: int | None = None,
         init: str | None = None,
         max_samples: int | None = None,
@@ -61,6 +62,7 @@ class EGAE(Clusterer):
         self.n_components = n_components
         self.one_hot = one_hot
         self.missing = missing
+        self.column_weights = column_weights
         self.n_neighbors = n_neighbors
         self.init = init
         self.max_samples = max_samples

@@ -1,7 +1,7 @@
 """MDEC, and the baselines IDEC and DEC, which are the same loop with some weights at zero."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partialmethod
 from typing import Any, Self
 
@@ -37,6 +37,7 @@ class MDEC(Clusterer):
         n_components: int | None = None,
         one_hot: bool | Sequence[str] = False,
         missing: str = "error",
+        column_weights: Mapping[Any, float] | None = None,
         max_samples: int | None = None,
         n_neighbors: int | None = None,
         init: str | None = None,
@@ -68,6 +69,7 @@ class MDEC(Clusterer):
         self.n_components = n_components
         self.one_hot = one_hot
         self.missing = missing
+        self.column_weights = column_weights
         self.max_samples = max_samples
         self.n_neighbors = n_neighbors
         self.init = init

@@ -1,5 +1,6 @@
 """From rows as given to the network's input: units, row lengths, and principal components."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,9 +9,12 @@ import torch
 from torch import Tensor
 
 from fastdc.data.blocks import Block, densify, multiply, row_lengths, scale_rows_, with_values
+from fastdc.data.columns import Group
 from fastdc.data.rows import Rows
 from fastdc.features.counts import Counts
-from fastdc.features.numbers import shift_and_factor
+from fastdc.features.metric import suits_angles
+from fastdc.features.numbers import fit_units
+from fastdc.features.skew import Skews
 from fastdc.features.words import Words, are_tallies
 from fastdc.ops.components import principal_axes
 from fastdc.runtime.state_file import storable
@@ -18,8 +22,7 @@ from fastdc.runtime.state_file import storable
 _ROWS_FOR_UNITS = 2000
 _ROWS_FOR_AXES = 10_000
 _NUMBERS_FOR_AXES = 1 << 25
-_WIDE = 48  # columns
-_MANY_DIRECTIONS = 5.0
+_DENSE_ENOUGH = 0.1  # sparse rows with this share of their values filled are scaled as dense ones are
 _LONG_ROW = 3.0  # times the 99th percentile of the lengths
 _TINY, _HUGE = 1e-20, 1e30
 
@@ -29,6 +32,7 @@ class FeatureConfig:
     scale: str
     metric: str
     n_components: int  # 0 keeps the columns, uncentred
+    column_weights: tuple[tuple[str | int, float], ...] = ()
     keeps_texts_short: bool = False  # a text that the components barely capture gives way to linked texts
 
 
@@ -49,42 +53,52 @@ class Scaling:
     variance: float = 1.0  # of whole rows, before the projection
     unseen_share: float = 0.0  # of that variance, outside the axes
     unit_scores: bool = False  # rows get length 1 after the projection too
+    skews: Skews | None = None  # before the shift
+    coarse_share: float = 0.0  # of the variance, in columns of a few values
+    used: Tensor | None = None  # the columns that `mean` and `axes` cover, if sparse rows leave many empty
+    bounds: Tensor | None = None  # (2, columns) the least and greatest values of a table's columns
 
     @classmethod
-    def fit(cls, rows: Rows, config: FeatureConfig) -> Self:
+    def fit(cls, rows: Rows, config: FeatureConfig, groups: Sequence[Group] = ()) -> Self:
         """Learn from an even sample of `rows`."""
         if rows.n_columns == 0:
             return cls.of_nothing()
-        scale, metric, n_components = config.scale, config.metric, config.n_components
-        rows = rows.spread(
-            max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row))
-        )
+        count = max(_ROWS_FOR_UNITS, min(_ROWS_FOR_AXES, _NUMBERS_FOR_AXES // rows.numbers_per_row))
+        rows, scale, weights = rows.spread(count), config.scale, _placed(config.column_weights, rows, groups)
         few = rows.spread(_ROWS_FOR_UNITS).take()
-        if scale == "auto" and rows.n_columns >= _WIDE and are_tallies(few[:: max(1, few.shape[0] // 256)]):
+        if scale == "auto" and not (groups or weights) and are_tallies(few):
             scale = "tfidf"
+        if weights and scale not in ("auto", "columns"):
+            raise ValueError(f"column_weights need scale='auto' or 'columns', not {scale!r}")
         counts = Counts.fit(rows.as_sparse()) if scale == "counts" else None
         words = Words.fit(rows.as_sparse()) if scale == "tfidf" else None
         if weighting := counts or words:
             few = weighting.apply(few)
-        elif rows.n_columns < _WIDE:
+        elif groups or weights or scale in ("columns", "range") or rows.numbers_per_row > _DENSE_ENOUGH * rows.n_columns:
             few = densify(few)
-        shift, factor, is_table = shift_and_factor(few, scale)
-        scaling = cls(None, None, shift, factor, False, np.inf)
+        units = fit_units(few, scale, groups, weights, rows.fill)
+        scaling = cls(None, None, units.shift, units.factor, False, np.inf, skews=units.skews)
+        bounds = torch.stack(few.aminmax(dim=0)).cpu().double() if units.factor.ndim else None
         few, lengths = scaling._measured(few)
-        cosine = metric == "cosine" or (metric == "auto" and not is_table and _has_many_directions(few))
+        by_angle = config.metric == "cosine" or (config.metric == "auto" and suits_angles(few, scale))
+        # Without a common origin, the only angles that mean anything are those seen from the mean.
+        cosine = by_angle and (units.has_origin or config.metric == "cosine" or not config.n_components)
         long_length = _LONG_ROW * float(lengths.quantile(0.99, interpolation="lower")) or np.inf
         scaling = replace(scaling, counts=counts, words=words, cosine=cosine, long_length=long_length)
+        scaling = replace(scaling, coarse_share=units.coarse_share, bounds=bounds)
 
         block, lengths = scaling._measured(rows.take())
         block = scale_rows_(block, scaling._length_factors(lengths))
         variance = float(row_lengths(block).square().mean())
-        if n_components:
-            mean, axes, seen = principal_axes(block, n_components)
+        if config.n_components:
+            if not isinstance(block, Tensor) and 0 < len(used := np.unique(block.indices)) < block.shape[1] / 2:
+                scaling = replace(scaling, used=torch.from_numpy(used))
+            mean, axes, seen = principal_axes(scaling._covered(block), config.n_components)
             variance -= float(mean.square().sum())
             unseen_share = max(0.0, 1 - float(seen.sum()) / max(variance, _TINY))
             scaling = replace(scaling, mean=mean.cpu(), axes=axes.cpu(), unseen_share=unseen_share)
-            scaling = replace(scaling, unit_scores=cosine and not (words and config.keeps_texts_short))
-        outputs = scaling._finished(scaling._projected(block, torch.ones_like(lengths)))
+            scaling = replace(scaling, unit_scores=by_angle and not (words and config.keeps_texts_short))
+        outputs = scaling._finished(scaling._projected(scaling._covered(block), torch.ones_like(lengths)))
         mean_square = float(row_lengths(outputs).square().mean()) / outputs.shape[1]
         return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
 
@@ -99,6 +113,10 @@ class Scaling:
             return "counts" if self.counts else "tfidf"
         return "columns" if self.factor.ndim else "uniform"
 
+    @property
+    def metric(self) -> str:
+        return "cosine" if self.cosine or self.unit_scores else "euclidean"
+
     def width(self, rows: Rows) -> int:
         if self.axes is not None:
             return self.axes.shape[1]
@@ -107,13 +125,14 @@ class Scaling:
     def apply(self, block: Block) -> Block:
         """The network's input in float32. It is sparse if `block` is and nothing shifts or projects it."""
         block, lengths = self._measured(block)
-        return self._finished(self._projected(block, self._length_factors(lengths)))
+        return self._finished(self._projected(self._covered(block), self._length_factors(lengths)))
 
     def apply_with_loss(self, block: Block) -> tuple[Block, Tensor]:
         """Also how much of each row the input does not show, as a share of the data's variance."""
+        overshoot = self._overshoot(block)
         block, lengths = self._measured(block)
-        factors = self._length_factors(lengths)
-        excess = (lengths / self.long_length).clamp_min(1).log().square()
+        block, factors = self._covered(block), self._length_factors(lengths)
+        excess = (lengths / self.long_length).clamp_min(1).log().square() + overshoot
         scores = self._projected(block, factors)
         if self.mean is not None:
             toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0] * factors
@@ -125,7 +144,7 @@ class Scaling:
         if weighting := self.counts or self.words:
             block = weighting.apply(block)
         if self.shift is not None:  # in the block's own type, before float32 can round a large offset
-            block = densify(block)
+            block = self.skews.apply(densify(block)) if self.skews else densify(block)
             return (block - self.shift.to(block)).mul_(self.factor.to(block)).float()
         if isinstance(block, Tensor):
             return (block * self.factor.to(block)).float()
@@ -140,6 +159,18 @@ class Scaling:
             (block if isinstance(block, Tensor) else torch.from_numpy(block.data)).clamp_(-_HUGE, _HUGE)
             lengths = row_lengths(block)
         return block, lengths
+
+    def _overshoot(self, block: Block) -> Tensor | float:
+        """How far each row lies outside the fitted values in any column, even one that has no weight."""
+        if self.bounds is None:
+            return 0.0
+        block = densify(block)
+        low, high = self.bounds.to(block.device)
+        outside = torch.maximum(low - block, block - high) / (high - low).clamp_min(1e-6 * high.abs() + _TINY)
+        return outside.amax(1).clamp(0, _HUGE).log1p().square().float()
+
+    def _covered(self, block: Block) -> Block:
+        return block if self.used is None else block[:, self.used.numpy()]
 
     def _length_factors(self, lengths: Tensor) -> Tensor:
         if self.cosine:
@@ -160,12 +191,12 @@ class Scaling:
         return block * self.gain
 
 
-def _has_many_directions(block: Block) -> bool:
-    """Whether variance is spread over many directions. There, angles say more than distances."""
-    if block.shape[1] < _WIDE:
-        return False
-    block = block[:: max(1, block.shape[0] // 256)]
-    block = block[(row_lengths(block) <= row_lengths(block).quantile(0.95)).numpy(force=True)]
-    gram = densify(block @ block.T).double()
-    gram = gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()
-    return bool(gram.trace().square() > _MANY_DIRECTIONS * gram.square().sum())
+def _placed(weights: Sequence[tuple[str | int, float]], rows: Rows, groups: Sequence[Group]) -> dict[int, float]:
+    """Each of the user's weights, under the first place of its column in the matrix."""
+    if not weights:
+        return {}
+    places: dict[str | int, int] = {name: place for place, name in enumerate(rows.names or ())}
+    places |= {group.name: group.start for group in groups} | {at: at for at in range(rows.n_columns)}
+    if unknown := [name for name, _ in weights if name not in places]:
+        raise ValueError(f"column_weights names {unknown[0]!r}, but the fit uses no such column")
+    return {places[name]: weight for name, weight in weights}

@@ -1,4 +1,4 @@
-"""Bags of words, and other wide tallies that nobody has weighted yet."""
+"""Bags of words, and other tallies that nobody has weighted yet."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from fastdc.data.blocks import Block, sparsify, with_values
 from fastdc.runtime.state_file import storable
 
 _MAX_DENSITY = 0.5
+_ROWS = 256
 
 
 @storable
@@ -26,7 +27,8 @@ class Words:
         present = tallies.data != 0
         frequencies = np.bincount(tallies.indices[present], minlength=tallies.shape[1])
         idf = 1 + np.log((1 + tallies.shape[0]) / (1 + frequencies))
-        return cls(float(abs(tallies.data[present]).min()) if present.any() else 1.0, torch.from_numpy(idf))
+        unit = np.quantile(abs(tallies.data[present]), 0.25, method="lower") if present.any() else 1.0
+        return cls(float(unit), torch.from_numpy(idf))
 
     def apply(self, block: Block) -> sparse.csr_array:
         tallies = sparsify(block)
@@ -35,10 +37,12 @@ class Words:
 
 
 def are_tallies(block: Block) -> bool:
-    """Mostly zeros, and most of the other values equal the smallest."""
-    count = int(block.count_nonzero())
-    if not 0 < count < _MAX_DENSITY * block.shape[0] * block.shape[1]:
+    """Mostly zeros, most other values equal to one unit, and no column of measurements among them."""
+    block = block[:: max(1, block.shape[0] // _ROWS)]
+    if not 0 < int(block.count_nonzero()) < _MAX_DENSITY * block.shape[0] * block.shape[1]:
         return False
-    values = sparsify(block).data
-    values = values[values != 0]
-    return bool(values.min() > 0 and np.mean(values == values.min()) >= 0.5)
+    tallies = sparsify(block)
+    columns, values = tallies.indices[tallies.data != 0], tallies.data[tallies.data != 0]
+    is_single = values == np.quantile(values, 0.5, method="lower")
+    common = np.flatnonzero(np.bincount(columns) > block.shape[0] / 2)
+    return bool(values.min() > 0 and is_single.mean() >= 0.5 and np.isin(common, columns[is_single]).all())

@@ -112,7 +112,8 @@ def _with_preset(parameters: dict[str, Any], preset: dict[str, Any], shape: Shap
     """`parameters`, with each None taken from `preset`."""
     table = {name: entry(shape) if callable(entry) else entry for name, entry in preset.items()}
     values = parameters | table | {name: value for name, value in parameters.items() if value is not None}
-    return values | {"hidden_dims": tuple(values["hidden_dims"])}
+    weights = tuple((values["column_weights"] or {}).items())
+    return values | {"hidden_dims": tuple(values["hidden_dims"]), "column_weights": weights}
 
 
 def _part(kind: type[Part], values: dict[str, Any], **others: Any) -> Part:

@@ -91,7 +91,7 @@ def fit(request: Request) -> Fitted:
 
 
 def fit_features(job: Job, table: Table, config: FeatureConfig, whole: bool = False) -> Inputs:
-    scaling = job.under(config).once("scaling the rows", lambda: Scaling.fit(table.sample, config))
+    scaling = job.under(config).once("scaling the rows", lambda: Scaling.fit(table.sample, config, table.columns.groups))
     return Inputs(table.sample, scaling, CPU if whole else job.device, whole)
 
 
@@ -131,7 +131,7 @@ def find_start(
         # These steps are small and each waits for the last, so a GPU would only slow them.
         points, count, selection = points.cpu(), config.n_clusters, None
         if config.source == "neighbors" or config.counts_only:
-            geometry = Geometry(inputs.scaling.cosine, inputs.scaling.unseen_share)
+            geometry = Geometry(inputs.scaling.metric == "cosine", inputs.scaling.unseen_share)
             indices = neighbors.indices if graph is None else neighbors.indices[:, :-1]
             with threads_for(len(points) * _START_WORK):
                 found = agree_on_start(points, geometry, indices, count, config.whitenings, job.seed)
@@ -210,7 +210,7 @@ def _finish(
         | {
             "n_clusters": count,
             "scale": labeller.scaling.kind if has_features else None,
-            "metric": ("cosine" if labeller.scaling.cosine else "euclidean") if has_features else None,
+            "metric": labeller.scaling.metric if has_features else None,
             "device": str(job.device),
             "n_jobs": torch.get_num_threads(),
             "random_state": job.seed,

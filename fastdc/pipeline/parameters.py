@@ -62,7 +62,7 @@ def instance(kind: Any, wording: str) -> Rule:
 
 FLAG = instance(bool | np.bool_, "True or False")
 _SHARED = {
-    "scale": choice("auto", "uniform", "columns", "tfidf", "counts"),
+    "scale": choice("auto", "uniform", "columns", "range", "tfidf", "counts"),
     "metric": choice("auto", "euclidean", "cosine"),
     "n_components": whole(0),
     "max_samples": whole(2),
@@ -74,6 +74,10 @@ _SHARED = {
     "update_interval": whole(1),
     "tol": number(0),
     "max_iter": whole(0),
+    "column_weights": Rule(
+        lambda value: isinstance(value, Mapping) and all(map(number(0).accepts, value.values())),
+        "a dict from columns to numbers of at least 0",
+    ),
     "one_hot": either(FLAG, listing(instance(str, "a column's name"))),
     "missing": choice("error", "mean"),
     "device": instance(str | torch.device, "'auto', 'cpu' or a CUDA device"),
