@@ -36,7 +36,8 @@ def main(arguments: list[str] | None = None) -> None:
     saved = pd.read_json(options.against, lines=True) if options.against else None
     runs = pd.read_json(options.show, lines=True) if options.show else measure(options)
     for figure in options.figures:
-        print(f"{figure}\n\n{table(runs, saved, figure, options.by_set)}\n")
+        earlier = saved if saved is not None and figure in saved else None
+        print(f"{figure}\n\n{table(runs, earlier, figure, options.by_set)}\n")
 
 
 def measure(options: argparse.Namespace) -> pd.DataFrame:

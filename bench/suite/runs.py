@@ -46,6 +46,7 @@ def _scores(model: Any, data: Dataset) -> dict[str, float]:
         "acc": 100 * clustering_accuracy(y, labels),
         "start": ari(data.y, model.start_labels_) if sampled else np.nan,
         "found": model.n_clusters_,
+        "best_level": max(ari(data.y, level) for level in model.level_labels_.T),
         "auroc": roc_auc_score(is_right, confidence) if 0 < is_right.mean() < 1 else np.nan,
         "overconfidence": float(confidence.mean() - is_right.mean()),
     }

@@ -3,6 +3,7 @@
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,6 +31,7 @@ class TrainedGraph(NamedTuple):
     codes: Tensor  # of length 1
     labels: Tensor
     history: dict[str, list[float]]
+    kept: np.ndarray = np.empty(0)  # the start's clusters that still have nodes
 
 
 def train(
@@ -37,14 +39,16 @@ def train(
 ) -> TrainedGraph:
     """The result is on the CPU."""
     if start is None:
-        encoder, codes, labels, history = _from_random_layers(job, features, graph, config)
+        encoder, codes, labels, history, _ = _from_random_layers(job, features, graph, config)
     else:
         points = (features if start.stand_ins is None else start.stand_ins).to(job.device)
-        encoder, codes, labels, history = _from_start(job, points, graph, start.labels.to(job.device), config)
+        encoder, codes, labels, history, _ = _from_start(
+            job, points, graph, start.labels.to(job.device), config
+        )
     names, labels = labels.cpu().unique(return_inverse=True)
     if len(names) == 1 < config.n_clusters:
         raise DivergenceError(STAGE, "all nodes fell into one cluster")
-    return TrainedGraph(encoder, unit_rows(codes).cpu(), labels, history)
+    return TrainedGraph(encoder, unit_rows(codes).cpu(), labels, history, names.numpy())
 
 
 def _from_random_layers(job: Job, features: Block, graph: Graph, config: EGAEConfig) -> TrainedGraph:

@@ -40,7 +40,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _keep_fit(self, fitted: Fitted) -> Self:
         self._keep_model(fitted.model)
-        self.labels_, self.confidence_, self.outlier_scores_ = fitted.rows
+        (self.labels_, self.confidence_, self.outlier_scores_), self.level_labels_ = fitted.rows
         self.embedding_, self.start_labels_ = fitted.codes, fitted.start_labels
         self._groundwork = fitted.groundwork
         return self
@@ -49,6 +49,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self._model, self._groundwork, columns = model, Groundwork(), model.columns
         self.cluster_centers_ = model.labeller.centers.numpy().copy()
         self.n_clusters_, self._n_features_out = self.cluster_centers_.shape
+        self.levels_, stability = model.labeller.levels.counts, model.labeller.stability
+        self.stability_ = np.full(self.n_clusters_, np.nan) if stability is None else stability.numpy().copy()
         self.params_, self.selection_, self.history_ = model.resolved, model.selection, model.history
         self.typical_rows_, self.n_iter_ = model.typical_rows, int(max(model.history["step"], default=0))
         self.n_features_in_ = columns.count + len(columns.levels)

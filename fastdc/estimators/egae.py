@@ -17,9 +17,7 @@ class EGAE(Clusterer):
     Give `n_clusters`, or "auto". `preset` is "fast" or "paper", and each parameter left at None takes the
     preset's value; `params_` shows them all after a fit. docs/graphs.md describes each.
 
-    After `fit`: `labels_`, `confidence_`, `outlier_scores_` and `embedding_` for the nodes; `n_clusters_`,
-    `cluster_centers_` and `typical_rows_` for the clusters; and `start_labels_`, `selection_`, `history_` and
-    `n_iter_` for how they came about.
+    After `fit`: it has the same attributes as `MDEC`, with nodes for rows.
     """
 
     _name = "EGAE"
@@ -29,6 +27,7 @@ class EGAE(Clusterer):
         n_clusters: int | str = "auto",
         *,
         preset: str = "fast",
+        noise: bool = False,
         scale: str | None = None,
         metric: str | None = None,
         n_components: int | None = None,
@@ -57,6 +56,7 @@ class EGAE(Clusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.preset = preset
+        self.noise = noise
         self.scale = scale
         self.metric = metric
         self.n_components = n_components
@@ -126,12 +126,14 @@ class EGAE(Clusterer):
         model = self.fit(X, **options)._model
         return self.embedding_.copy() if model.has_given_graph else model.codes(self._query(X))
 
-    def predict(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> np.ndarray:
+    def predict(
+        self, X: Any, adjacency: Any = None, edge_weight: Any = None, level: int | None = None
+    ) -> np.ndarray:
         """The cluster of each node of a graph, new or not: the centre nearest to its code."""
-        return self._fitted_model().labels(self._query(X, adjacency, edge_weight))
+        return self._fitted_model().labels(self._query(X, adjacency, edge_weight), level)
 
     def predict_proba(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> np.ndarray:
-        """For each node and cluster, the chance that a neighbour of the node lies in the cluster."""
+        """For each node and cluster, the chance that the node would fall into it in another sample."""
         return self._fitted_model().probabilities(self._query(X, adjacency, edge_weight))
 
     def transform(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> np.ndarray:
@@ -144,4 +146,4 @@ class EGAE(Clusterer):
 
     def describe(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> Description:
         """Labels, confidence and outlier scores in one pass."""
-        return self._fitted_model().describe(self._query(X, adjacency, edge_weight))
+        return self._fitted_model().assess(self._query(X, adjacency, edge_weight)).description

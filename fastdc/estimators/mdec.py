@@ -20,9 +20,9 @@ class MDEC(Clusterer):
     Give `n_clusters`, or "auto". `preset` is "fast", "thorough" or "paper", and each parameter left at None
     takes the preset's value; `params_` shows them all after a fit. docs/reference.md describes each.
 
-    After `fit`: `labels_`, `confidence_`, `outlier_scores_` and `embedding_` for the rows; `n_clusters_`,
-    `cluster_centers_` and `typical_rows_` for the clusters; and `start_labels_`, `selection_`, `history_` and
-    `n_iter_` for how they came about.
+    After `fit`: `labels_`, `level_labels_`, `confidence_`, `outlier_scores_` and `embedding_` for the rows;
+    `n_clusters_`, `levels_`, `stability_`, `cluster_centers_` and `typical_rows_` for the clusters; and
+    `start_labels_`, `selection_`, `history_` and `n_iter_` for how they came about.
     """
 
     _name = "MDEC"
@@ -32,6 +32,7 @@ class MDEC(Clusterer):
         n_clusters: int | str = "auto",
         *,
         preset: str = "fast",
+        noise: bool = False,
         scale: str | None = None,
         metric: str | None = None,
         n_components: int | None = None,
@@ -64,6 +65,7 @@ class MDEC(Clusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.preset = preset
+        self.noise = noise
         self.scale = scale
         self.metric = metric
         self.n_components = n_components
@@ -130,12 +132,12 @@ class MDEC(Clusterer):
             )
         return self._recluster(X, n_clusters, params, neighbors=neighbors, callback=callback)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's cluster."""
-        return self._fitted_model().labels(self._query(X))
+    def predict(self, X: Any, level: int | None = None) -> np.ndarray:
+        """Each row's cluster: at the level of `labels_`, or at this place in `levels_`."""
+        return self._fitted_model().labels(self._query(X), level)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """For each row and cluster, the chance that a near neighbour of the row lies in the cluster."""
+        """For each row and cluster, the chance that the row would fall into it in another sample."""
         return self._fitted_model().probabilities(self._query(X))
 
     def transform(self, X: Any) -> np.ndarray:
@@ -148,7 +150,7 @@ class MDEC(Clusterer):
 
     def describe(self, X: Any) -> Description:
         """Labels, confidence and outlier scores in one pass over X."""
-        return self._fitted_model().describe(self._query(X))
+        return self._fitted_model().assess(self._query(X)).description
 
 
 class IDEC(MDEC):

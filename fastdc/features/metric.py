@@ -8,7 +8,7 @@ from fastdc.features.profile import Profile
 from fastdc.ops.components import principal_axes
 
 _ROWS = 256
-_MANY_DIRECTIONS = 5.0
+_MANY_DIRECTIONS = 7.0
 _DOMINANT = 3.0  # times the next direction's variance
 _SAME_THING = 0.8  # a correlation
 _DEEP_VALLEY = 0.5

@@ -32,6 +32,8 @@ class Units(NamedTuple):
     skews: Skews | None = None
     has_origin: bool = True  # the columns share a unit, so a row's length means something
     coarse_share: float = 0.0  # of the variance, in columns of a few values
+    is_shared: bool = True  # False if no column says anything about another
+    ranges: Tensor | None = None  # see `Scaling`
 
 
 def fit_units(
@@ -51,15 +53,22 @@ def fit_units(
         profile = Profile.of(glance := values)
     is_coarse, is_varied = _is_coarse(profile), profile.range > 0
     if scale == "auto":
-        is_mixed = any(group.stop - group.start < values.shape[1] or group.kind != "vector" for group in groups)
+        is_mixed = any(
+            group.stop - group.start < values.shape[1] or group.kind != "vector" for group in groups
+        )
         finest = profile.step[is_varied].min(initial=np.inf)
         is_mixed |= bool(weights) or bool((profile.step[is_coarse] > _UNIT_GAP * finest).any())
-        scale = "uniform" if not is_mixed and (groups or _are_alike(glance, profile, is_varied)) else "columns"
+        is_mixed |= not groups and is_coarse.sum() > is_varied.sum() / 2
+        scale = (
+            "uniform" if not is_mixed and (groups or _are_alike(glance, profile, is_varied)) else "columns"
+        )
     if scale == "columns":
         return _table_units(values, groups, weights, fills)
     shift = torch.from_numpy(profile.middle) if _is_far_off(glance, profile, slice(None)) else None
+    is_narrow = 1 < is_varied.sum() <= _VECTOR_WITNESSES
+    is_shared = not is_narrow or bool(sharing([binned(column) for column in values.T[is_varied]]).any())
     coarse_share = float(is_coarse.sum() / max(is_varied.sum(), 1))
-    return Units(shift, torch.tensor(inverse(profile.range.max())), None, True, coarse_share)
+    return Units(shift, torch.tensor(inverse(profile.range.max())), None, True, coarse_share, is_shared)
 
 
 def _table_units(
@@ -85,9 +94,10 @@ def _table_units(
     numbers = np.flatnonzero(is_plain & (profile.range > 0))
     spreads = profile.relative().std(axis=1) * profile.range
     spreads = np.where(spreads > 0, spreads, profile.range / _SPREADS_IN_A_RANGE)
-    sizes = np.maximum(spreads, profile.range / _SPREADS_IN_A_RANGE)
+    sizes = np.maximum(spreads * _is_coarse(profile), profile.range / _SPREADS_IN_A_RANGE)
     fineness = (1 - _STEPS_IN_A_SPREAD * profile.step * inverse(spreads)).clip(0)
-    weights, shift = _weights(values, profile, fineness, numbers, categories, vectors), profile.middle.copy()
+    weights, is_shared = _weights(values, profile, fineness, numbers, categories, vectors)
+    shift = profile.middle.copy()
     for columns in categories:
         sizes[columns] = np.sqrt(np.maximum(np.square(spreads[columns]).sum(), _SPREADS_IN_A_RANGE**-2))
     for columns in vectors:
@@ -98,8 +108,21 @@ def _table_units(
     factor = weights * inverse(sizes)
     variances = np.square(factor * spreads)
     coarse_share = float(variances @ _is_coarse(profile) / (variances.sum() or 1))
+    whole = np.maximum(
+        abs(profile.ordered[:, [0, -1]] - shift[:, None]).max(axis=1), 1e-3 * abs(shift) + 1e-3
+    )
+    ranges = np.where(factor == 0, whole, np.inf)
+    ranges[skews.columns.numpy() if skews else []] = np.inf
     has_origin = bool(vectors) and not factor[is_plain].any() and not any(factor[c].any() for c in categories)
-    return Units(torch.from_numpy(shift), torch.from_numpy(factor), skews, has_origin, coarse_share)
+    return Units(
+        torch.from_numpy(shift),
+        torch.from_numpy(factor),
+        skews,
+        has_origin,
+        coarse_share,
+        is_shared,
+        torch.from_numpy(ranges) if (factor == 0).any() else None,
+    )
 
 
 def _weights(
@@ -109,8 +132,10 @@ def _weights(
     numbers: np.ndarray,
     categories: list[np.ndarray],
     vectors: list[np.ndarray],
-) -> np.ndarray:
-    """A column counts for as much as it shares with the others, or shows groups by itself.
+) -> tuple[np.ndarray, bool]:
+    """The weights, and whether any column shares anything.
+
+    A column counts for as much as it shares with the others, or shows groups by itself.
 
     One that does neither keeps a little weight if it is continuous. If it has only a few values it gets
     none, since at any weight they would cut the rows into as many groups.
@@ -120,22 +145,27 @@ def _weights(
     singles = np.array([*numbers, *witnesses], np.int64)
     codes = [binned(values[:, column]) for column in singles] + [values[:, c].argmax(1) for c in categories]
     worth = sharing(codes) if codes else np.zeros(0)
+    is_shared = len(codes) < 2 or bool(worth.any())
     worth[: len(singles)] = np.maximum(worth[: len(singles)], profile.valleys()[singles])
     if not worth.any():  # nothing tells the columns apart
-        return weights
+        return weights, is_shared
     worth /= worth.max()
     # However many unshared columns there are, together they stay well below the shared ones.
-    floor = _UNSHARED_WEIGHT * np.sqrt(min(1, worth.sum() / max((worth[: len(numbers)] < _UNSHARED_WEIGHT**2).sum(), 1)))
+    floor = _UNSHARED_WEIGHT * np.sqrt(
+        min(1, worth.sum() / max((worth[: len(numbers)] < _UNSHARED_WEIGHT**2).sum(), 1))
+    )
     weights[numbers] = np.maximum(np.sqrt(worth[: len(numbers)]), floor * fineness[numbers])
     for columns, share in zip(categories, worth[len(singles) :], strict=True):
         weights[columns] = np.sqrt(share)
-    return weights
+    return weights, is_shared
 
 
 def _is_coarse(profile: Profile) -> np.ndarray:
     """Flags, ratings and small counts. An image's border, which is nearly always at one value, is none."""
     few_steps = profile.step * _STEPS_IN_A_SPREAD * _SPREADS_IN_A_RANGE > profile.range
-    ends = profile.ordered[:, (np.array([_SMALL_RANGE, 1 - _SMALL_RANGE]) * (profile.ordered.shape[1] - 1)).astype(int)]
+    ends = profile.ordered[
+        :, (np.array([_SMALL_RANGE, 1 - _SMALL_RANGE]) * (profile.ordered.shape[1] - 1)).astype(int)
+    ]
     repeats = (profile.ordered[:, 1:] == profile.ordered[:, :-1]).sum(axis=1) > profile.ordered.shape[1] / 2
     return few_steps & repeats & (ends[:, 0] < ends[:, 1])
 

@@ -24,6 +24,7 @@ _ROWS_FOR_AXES = 10_000
 _NUMBERS_FOR_AXES = 1 << 25
 _DENSE_ENOUGH = 0.1  # sparse rows with this share of their values filled are scaled as dense ones are
 _LONG_ROW = 3.0  # times the 99th percentile of the lengths
+_FEWEST_AXES = 8
 _TINY, _HUGE = 1e-20, 1e30
 
 
@@ -55,8 +56,9 @@ class Scaling:
     unit_scores: bool = False  # rows get length 1 after the projection too
     skews: Skews | None = None  # before the shift
     coarse_share: float = 0.0  # of the variance, in columns of a few values
+    is_shared: bool = True  # False if no column says anything about another
     used: Tensor | None = None  # the columns that `mean` and `axes` cover, if sparse rows leave many empty
-    bounds: Tensor | None = None  # (2, columns) the least and greatest values of a table's columns
+    ranges: Tensor | None = None  # of a table's columns that have no weight, and infinite for the others
 
     @classmethod
     def fit(cls, rows: Rows, config: FeatureConfig, groups: Sequence[Group] = ()) -> Self:
@@ -74,30 +76,43 @@ class Scaling:
         words = Words.fit(rows.as_sparse()) if scale == "tfidf" else None
         if weighting := counts or words:
             few = weighting.apply(few)
-        elif groups or weights or scale in ("columns", "range") or rows.numbers_per_row > _DENSE_ENOUGH * rows.n_columns:
+        elif (
+            groups
+            or weights
+            or scale in ("columns", "range")
+            or rows.numbers_per_row > _DENSE_ENOUGH * rows.n_columns
+        ):
             few = densify(few)
         units = fit_units(few, scale, groups, weights, rows.fill)
         scaling = cls(None, None, units.shift, units.factor, False, np.inf, skews=units.skews)
-        bounds = torch.stack(few.aminmax(dim=0)).cpu().double() if units.factor.ndim else None
         few, lengths = scaling._measured(few)
         by_angle = config.metric == "cosine" or (config.metric == "auto" and suits_angles(few, scale))
         # Without a common origin, the only angles that mean anything are those seen from the mean.
         cosine = by_angle and (units.has_origin or config.metric == "cosine" or not config.n_components)
         long_length = _LONG_ROW * float(lengths.quantile(0.99, interpolation="lower")) or np.inf
         scaling = replace(scaling, counts=counts, words=words, cosine=cosine, long_length=long_length)
-        scaling = replace(scaling, coarse_share=units.coarse_share, bounds=bounds)
+        scaling = replace(
+            scaling, coarse_share=units.coarse_share, is_shared=units.is_shared, ranges=units.ranges
+        )
 
-        block, lengths = scaling._measured(rows.take())
+        unit_scores = bool(by_angle and config.n_components and not (words and config.keeps_texts_short))
+        return replace(scaling, unit_scores=unit_scores).with_axes_from(rows.take(), config.n_components)
+
+    def with_axes_from(self, block: Block, n_components: int) -> Self:
+        """The steps after the units, fitted to these rows."""
+        scaling = replace(self, gain=1.0, used=None)
+        block, lengths = scaling._measured(block)
         block = scale_rows_(block, scaling._length_factors(lengths))
-        variance = float(row_lengths(block).square().mean())
-        if config.n_components:
-            if not isinstance(block, Tensor) and 0 < len(used := np.unique(block.indices)) < block.shape[1] / 2:
+        (n, width), variance = block.shape, float(row_lengths(block).square().mean())
+        if n_components:
+            if not isinstance(block, Tensor) and 0 < len(used := np.unique(block.indices)) < width / 2:
                 scaling = replace(scaling, used=torch.from_numpy(used))
-            mean, axes, seen = principal_axes(scaling._covered(block), config.n_components)
+            # As many axes as rows would span the rows exactly, and so give them away in the model's file.
+            count = min(n_components, max(n // 2, _FEWEST_AXES) if width >= n - 1 else width)
+            mean, axes, seen = principal_axes(scaling._covered(block), count)
             variance -= float(mean.square().sum())
             unseen_share = max(0.0, 1 - float(seen.sum()) / max(variance, _TINY))
             scaling = replace(scaling, mean=mean.cpu(), axes=axes.cpu(), unseen_share=unseen_share)
-            scaling = replace(scaling, unit_scores=by_angle and not (words and config.keeps_texts_short))
         outputs = scaling._finished(scaling._projected(scaling._covered(block), torch.ones_like(lengths)))
         mean_square = float(row_lengths(outputs).square().mean()) / outputs.shape[1]
         return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
@@ -161,13 +176,12 @@ class Scaling:
         return block, lengths
 
     def _overshoot(self, block: Block) -> Tensor | float:
-        """How far each row lies outside the fitted values in any column, even one that has no weight."""
-        if self.bounds is None:
+        """A column without weight cannot change a row's cluster, but a wild value there is still strange."""
+        if self.ranges is None or self.shift is None:
             return 0.0
         block = densify(block)
-        low, high = self.bounds.to(block.device)
-        outside = torch.maximum(low - block, block - high) / (high - low).clamp_min(1e-6 * high.abs() + _TINY)
-        return outside.amax(1).clamp(0, _HUGE).log1p().square().float()
+        offsets = (block - self.shift.to(block.device)).abs_() / self.ranges.to(block.device)
+        return offsets.amax(1).clamp(1, _HUGE).log().square().float()
 
     def _covered(self, block: Block) -> Block:
         return block if self.used is None else block[:, self.used.numpy()]
@@ -191,7 +205,9 @@ class Scaling:
         return block * self.gain
 
 
-def _placed(weights: Sequence[tuple[str | int, float]], rows: Rows, groups: Sequence[Group]) -> dict[int, float]:
+def _placed(
+    weights: Sequence[tuple[str | int, float]], rows: Rows, groups: Sequence[Group]
+) -> dict[int, float]:
     """Each of the user's weights, under the first place of its column in the matrix."""
     if not weights:
         return {}

@@ -39,7 +39,11 @@ class Imitation(Objective):
         rows, labels = inputs.take(self.pool[:: self.stride]), start[self.pool[:: self.stride]]
         means = cluster_means(rows, labels, len(sizes))[0]
         centers = place_centers(means, config.network.embedding_dim, generator)
-        hidden = hidden_layers(config.network.hidden_dims, rows, labels, generator)
+        # Each row is blended with its neighbours, or a unit's weights would be the difference of two rows.
+        others = neighbors[self.pool[:: self.stride], :_NEIGHBORS].T
+        blended = sum((inputs.take(column) / (rank + 1) for rank, column in enumerate(others, 1)), rows)
+        blended = blended / sum(1 / (rank + 1) for rank in range(len(others) + 1))
+        hidden = hidden_layers(config.network.hidden_dims, blended, labels, generator)
         encoder = with_last_layer(hidden, rows, centers[labels])
         # From a random decoder, the first steps would all serve the reconstruction, and undo the encoder.
         decoder = with_last_layer(Stack([]), centers[labels], rows)

@@ -1,34 +1,57 @@
-"""From a trained network to a model that can be trusted with new rows."""
+"""From a trained network to a labeller that can be trusted with new rows."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.blocks import Block, multiply
+from fastdc.data.blocks import multiply
 from fastdc.egae.training import TrainedGraph
 from fastdc.features.inputs import Inputs
-from fastdc.features.scaling import Scaling
 from fastdc.graph.knn import knn_graph
 from fastdc.mdec.training import TrainedNetwork
-from fastdc.model.labeller import Labeller
+from fastdc.model.labeller import Encoded, Labeller
+from fastdc.model.levels import Levels
+from fastdc.model.outliers import fit_prototypes, flattery, halfway_to_noise
 from fastdc.model.scores import Confidence
 from fastdc.ops import nearest_center
 from fastdc.runtime.device import CPU
-from fastdc.start.kmeans import cluster_means, lloyd
+from fastdc.runtime.state_file import storable
+from fastdc.start.kmeans import cluster_means
+from fastdc.start.partition import Partition
+from fastdc.start.search import survey
+from fastdc.start.space import Geometry
+from fastdc.start.structure import Structure
 from fastdc.start.voting import one_hot
 
 _PROBE_ROWS = 2048
 _PROBE_NUMBERS = 1 << 23
 _NEIGHBORS = 3
 _REVIVALS = 20
-_CELLS = 32
-_MIN_CELL = 10
+_USUAL_SHARE = 0.99
+_SHAPELESS_STABILITY = 0.4  # a factor, where the rows fall into no groups at all
 
 
-def calibrate_network(trained: TrainedNetwork, inputs: Inputs, neighbors: Tensor, seed: int) -> Labeller:
+@storable
+@dataclass(frozen=True)
+class Calibration:
+    labeller: Labeller
+    structure: Structure | None
+    flattery: float = 0.0  # see `outliers`, for these two
+    halfway: float = math.inf
+
+
+def calibrate_network(
+    trained: TrainedNetwork,
+    inputs: Inputs,
+    neighbors: Tensor,
+    start: Partition | None,
+    geometry: Geometry,
+    seed: int,
+) -> Calibration:
     """On a sample of the training rows that holds every start cluster."""
     count = min(max(_PROBE_ROWS, 8 * len(trained.centers)), max(256, _PROBE_NUMBERS // inputs.width))
     probe = _stratified(trained.start, count)
@@ -37,7 +60,7 @@ def calibrate_network(trained: TrainedNetwork, inputs: Inputs, neighbors: Tensor
         return trained.encoder(inputs.take(index.to(inputs.device))).cpu()
 
     rows, codes = inputs.take(probe.to(inputs.device)).cpu(), encoded(probe)
-    centers = _without_empty_clusters(codes, trained.centers.cpu())
+    centers, kept = _without_empty_clusters(codes, trained.centers.cpu())
     labels = nearest_center(codes, centers)[0]
     if neighbors.shape[1]:
         nearby = [nearest_center(encoded(column), centers)[0] for column in neighbors[probe, :_NEIGHBORS].T]
@@ -46,49 +69,74 @@ def calibrate_network(trained: TrainedNetwork, inputs: Inputs, neighbors: Tensor
         neighbor_labels = labels[knn_graph(rows, min(_NEIGHBORS, len(rows) - 1), random_state=seed)[0]]
     else:
         neighbor_labels = labels[:, None]
+    if start is None or start.outline is None:
+        start, kept = survey(rows, labels, geometry, seed), np.arange(len(centers))
+
+    assert start.outline is not None
+    prototypes, scaling = fit_prototypes(rows, labels), inputs.scaling
+    levels = Levels.of(start.outline, inputs, kept)
     confidence = Confidence.fit(codes, centers, neighbor_labels)
-    return Labeller(inputs.scaling, trained.encoder.to(CPU), centers, confidence, _prototypes(rows, labels))
+    labeller = Labeller(
+        scaling, trained.encoder.to(CPU), centers, confidence, prototypes, levels, _stability(start)[kept]
+    )
+    flattered = flattery(inputs.rows, trained.labels, scaling, len(inputs))
+    few = inputs.rows.subset(probe[:: math.ceil(4 * len(probe) / _PROBE_ROWS)].numpy())
+    usual = np.quantile(labeller.assess(few, None).strangeness, _USUAL_SHARE) + flattered
+    halfway = halfway_to_noise(rows, prototypes, seed) if geometry.cosine else math.inf
+    return Calibration(replace(labeller, usual=float(usual)), start.structure, flattered, halfway)
 
 
 def calibrate_graph(
-    trained: TrainedGraph, scaling: Scaling, features: Block, adjacency: sparse.csr_array, seed: int
-) -> Labeller:
+    trained: TrainedGraph, inputs: Inputs, adjacency: sparse.csr_array, start: Partition, seed: int
+) -> Calibration:
     """The confidence is fitted to the cluster of a random neighbour. A node with none stands for itself."""
-    labels, degrees = trained.labels, np.diff(adjacency.indptr)
-    centers, sizes = cluster_means(trained.codes, labels, int(labels.max()) + 1)
+    labels, degrees, features = trained.labels, np.diff(adjacency.indptr), inputs.whole()
+    centers, sizes = cluster_means(trained.codes, labels, len(trained.kept))
     neighbors, linked = np.arange(len(labels)), np.flatnonzero(degrees)
     picks = adjacency.indptr[linked] + np.random.default_rng(seed).integers(degrees[linked])
     neighbors[linked] = adjacency.indices[picks]
     confidence = Confidence.fit(trained.codes, centers, labels[neighbors, None])
     prototypes = (multiply(features.T, one_hot(labels, len(centers))).T / sizes[:, None]).contiguous()
-    return Labeller(scaling, trained.encoder if features.shape[1] else None, centers, confidence, prototypes)
+    assert start.outline is not None
+    levels, encoder = (
+        Levels.of(start.outline, inputs, trained.kept),
+        trained.encoder if inputs.width else None,
+    )
+    labeller = Labeller(
+        inputs.scaling, encoder, centers, confidence, prototypes, levels, _stability(start)[trained.kept]
+    )
+    strangeness = labeller.strangeness(Encoded(features, inputs.unseen, trained.codes, labels))
+    return Calibration(
+        replace(labeller, usual=float(np.quantile(strangeness, _USUAL_SHARE))), start.structure
+    )
+
+
+def _stability(start: Partition) -> Tensor:
+    assert start.outline is not None
+    is_shapeless = start.n_clusters > 1 and start.structure is not None and not start.structure.is_found
+    return torch.from_numpy(start.outline.stability * (_SHAPELESS_STABILITY if is_shapeless else 1)).float()
 
 
 def _stratified(start: Tensor, count: int) -> Tensor:
     """About `count` evenly spaced rows, with a few at least from each cluster."""
     by_cluster = start.argsort(stable=True)
     sizes = torch.bincount(start)
-    rank = torch.arange(len(start), device=start.device) - (sizes.cumsum(0) - sizes)[start[by_cluster]]
+    rank = torch.arange(len(start)) - (sizes.cumsum(0) - sizes)[start[by_cluster]]
     strides = (sizes // 4).clamp(1, math.ceil(len(start) / count))
     return by_cluster[rank % strides[start[by_cluster]] == 0]
 
 
-def _without_empty_clusters(codes: Tensor, centers: Tensor) -> Tensor:
-    """Move the centres that no row is nearest to onto the rows that are worst served, as k-means does."""
+def _without_empty_clusters(codes: Tensor, centers: Tensor) -> tuple[Tensor, np.ndarray]:
+    """Move the centres that no row is nearest to onto the rows that are worst served, as k-means does.
+
+    Any that stay empty are dropped, so it also returns the numbers of those that are kept.
+    """
     centers = centers.clone()
     for _ in range(_REVIVALS):
         labels, distances = nearest_center(codes, centers)
         sizes = torch.bincount(labels, minlength=len(centers))
         if sizes.all():
-            return centers
+            break
         centers[sizes == 0] = codes[(distances * (sizes[labels] > 1)).topk(int((sizes == 0).sum())).indices]
-    return centers[nearest_center(codes, centers)[0].unique()]
-
-
-def _prototypes(rows: Tensor, labels: Tensor) -> Tensor:
-    """The clusters' means, and the means of smaller cells, which follow a curved cluster's shape."""
-    means = cluster_means(rows, labels, int(labels.max()) + 1)[0]
-    cells = lloyd(rows, rows[:: math.ceil(len(rows) / _CELLS)], max_iter=3).labels
-    cell_means, sizes = cluster_means(rows, cells, _CELLS)
-    # A cell of few rows would vouch for outliers, and would all but store a training row.
-    return torch.cat([means, cell_means.where(sizes[:, None] >= _MIN_CELL, means[labels.mode().values])])
+    kept = nearest_center(codes, centers)[0].unique()
+    return centers[kept], kept.numpy()

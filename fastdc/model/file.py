@@ -14,6 +14,7 @@ from fastdc.features.scaling import Scaling
 from fastdc.features.words import Words
 from fastdc.mdec.network import Layer, Stack
 from fastdc.model.labeller import Labeller
+from fastdc.model.levels import Levels
 from fastdc.model.model import Model
 from fastdc.model.scores import Confidence
 from fastdc.runtime.device import own_torch_state
@@ -56,12 +57,13 @@ def _from_format_1(state: dict[str, Any]) -> Model:
         scaling, prototypes = _scaling_from_format_1(nodes["scaling"], is_graph=True), nodes["prototypes"]
     else:
         scaling, prototypes = Scaling.of_nothing(), torch.empty(len(old["centers"]), 0)
+    levels = Levels.single(len(old["centers"]))
     return Model(
         state["estimator"],
-        state["parameters"],
+        state["parameters"] | {"noise": False, "column_weights": None},
         results["params_"],
         Columns(**state["columns"]),
-        Labeller(scaling, encoder, old["centers"], Confidence(**old["confidence"]), prototypes),
+        Labeller(scaling, encoder, old["centers"], Confidence(**old["confidence"]), prototypes, levels),
         state["model"]["strangeness"],
         state["model"].get("needs_graph", False),
         results["selection_"],

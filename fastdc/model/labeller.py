@@ -1,5 +1,6 @@
 """The one predictor: from rows as given to codes, labels, confidence and strangeness."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -15,11 +16,15 @@ from fastdc.features.inputs import Inputs, on_device
 from fastdc.features.scaling import Scaling
 from fastdc.graph.smoothing import Graph
 from fastdc.mdec.network import Stack
+from fastdc.model.levels import Levels
+from fastdc.model.outliers import gaps
 from fastdc.model.scores import Assessment, Confidence
 from fastdc.ops import nearest_center
 from fastdc.runtime.device import CPU
 from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
+
+_TINY = 1e-3  # a strangeness that is mere rounding; the rows have a mean square of 1
 
 
 class Encoded(NamedTuple):
@@ -41,26 +46,32 @@ class Labeller:
     centers: Tensor
     confidence: Confidence
     prototypes: Tensor  # means of many scaled rows each
+    levels: Levels
+    stability: Tensor | None = None  # of each cluster; None from format 1, whose scores are simpler
+    usual: float = math.inf  # the strangeness that few rows exceed
 
     def to(self, device: torch.device) -> Self:
         """A graph's encoder stays on the CPU, and smooths on the graph's device."""
         if not isinstance(self.encoder, Stack):
             return self
-        centers, prototypes = self.centers.to(device), self.prototypes.to(device)
-        return replace(self, encoder=self.encoder.to(device), centers=centers, prototypes=prototypes)
+        tensors = {name: value.to(device) for name, value in vars(self).items() if isinstance(value, Tensor)}
+        means = self.levels.means
+        levels = replace(self.levels, means=None if means is None else means.to(device))
+        return replace(self, encoder=self.encoder.to(device), levels=levels, **tensors)
 
     def codes(self, rows: Rows, graph: Graph | None) -> np.ndarray:
-        return self._collect(rows, graph, lambda block: block.codes, self.centers.shape[1]).numpy()
+        return self._collect(rows, graph, lambda block: block.codes, self.centers.shape[1], False).numpy()
 
     def labels(self, rows: Rows, graph: Graph | None) -> np.ndarray:
-        return self._collect(rows, graph, lambda block: block.labels[:, None], 1)[:, 0].long().numpy()
+        return self._collect(rows, graph, lambda block: block.labels[:, None], 1, False)[:, 0].long().numpy()
 
     def probabilities(self, rows: Rows, graph: Graph | None) -> np.ndarray:
         def compute(block: Encoded) -> Tensor:
             # In float32, exp and log round a row differently at the end of a block.
-            return self.confidence.probabilities(block.codes.double(), self.centers.double())
+            probabilities = self.confidence.probabilities(block.codes.double(), self.centers.double())
+            return self._doubted(probabilities, block.labels, self.strangeness(block))
 
-        return self._collect(rows, graph, compute, len(self.centers)).numpy()
+        return self._collect(rows, graph, compute, len(self.centers), True).numpy()
 
     def assess(
         self, rows: Rows, graph: Graph | None, keep_codes: bool = False, ranks: Ranks = ALONE
@@ -74,25 +85,51 @@ class Labeller:
         return Assessment.of(ranks.share_shards(scores), ranks.share_shards(codes))
 
     def scores(self, block: Encoded) -> Tensor:
-        """Each row's label, confidence and strangeness, (n, 3)."""
-        codes, centers, means = block.codes, self.centers, self.prototypes
+        """Each row's cell, confidence and strangeness, (n, 3)."""
+        codes, centers, cells = block.codes, self.centers, block.labels
+        if not isinstance(
+            self.encoder, Stack
+        ):  # its codes lie so near their centres that float32 would round
+            codes, centers = codes.double(), centers.double()
+        if self.levels.means is not None:
+            cells = self.levels.cells(block.labels, multiply(block.inputs, self.levels.means.T))
+        strangeness = self.strangeness(block)
+        own = self.confidence.probabilities(codes, centers).gather(1, block.labels[:, None]).float()
+        return torch.column_stack([cells.float(), self._doubted(own, block.labels, strangeness), strangeness])
+
+    def strangeness(self, block: Encoded) -> Tensor:
+        means, labels = self.prototypes, block.labels
         if isinstance(
             self.encoder, Stack
         ):  # a network maps any input near some centre, so its code says nothing
-            gaps = nearest_center(densify(block.inputs), means, rough=True)[1] / means.shape[1]
-        else:  # a node is strange if its code, or its own features, lie far from its cluster's
-            along = multiply(block.inputs, means.T).gather(1, block.labels[:, None])[:, 0]
-            squares = row_lengths(block.inputs).square() - 2 * along + means.square().sum(1)[block.labels]
-            gaps = squares / max(means.shape[1], 1) + (codes - centers[block.labels]).square().sum(1)
-            codes, centers = codes.double(), centers.double()  # float32 would round the distances away
-        confidence = self.confidence.probabilities(codes, centers).gather(1, block.labels[:, None])
-        return torch.column_stack([block.labels.float(), confidence.float(), gaps + block.unseen.to(gaps)])
+            return gaps(densify(block.inputs), means, self.stability is not None) + block.unseen.to(means)
+        # A node is strange if its code, or its own features, lie far from its cluster's.
+        along = multiply(block.inputs, means.T).gather(1, labels[:, None])[:, 0]
+        squares = row_lengths(block.inputs).square() - 2 * along + means.square().sum(1)[labels]
+        return (
+            squares / max(means.shape[1], 1)
+            + (block.codes - self.centers[labels]).square().sum(1)
+            + block.unseen
+        )
+
+    def _doubted(self, probabilities: Tensor, labels: Tensor, strangeness: Tensor) -> Tensor:
+        """Where the cluster may not come back, or the row lies far from it, any cluster is as likely."""
+        if self.stability is None:
+            return probabilities
+        nearness = ((self.usual + _TINY) / (strangeness + _TINY)).clamp(0, 1).square()
+        trust = (self.stability[labels] * nearness)[:, None]
+        return trust * probabilities + (1 - trust) / len(self.centers)
 
     def _collect(
-        self, rows: Rows, graph: Graph | None, compute: Callable[[Encoded], Tensor], width: int
+        self,
+        rows: Rows,
+        graph: Graph | None,
+        compute: Callable[[Encoded], Tensor],
+        width: int,
+        with_unseen: bool,
     ) -> Tensor:
         found = torch.empty(len(rows), width)
-        for span, block in self._blocks(rows, graph, range(len(rows)), with_unseen=False):
+        for span, block in self._blocks(rows, graph, range(len(rows)), with_unseen):
             found[span] = compute(block)
         return found
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from fastdc.model.scores import Assessment, as_quantile
 from fastdc.runtime.device import Demand, own_torch_state, pick_device
 from fastdc.runtime.quota import check_memory
 from fastdc.runtime.state_file import storable
+from fastdc.start.structure import Structure
 
 
 class Description(NamedTuple):
@@ -26,8 +28,18 @@ class Description(NamedTuple):
     confidence: np.ndarray
     outlier_scores: np.ndarray
 
+
+class Result(NamedTuple):
+    """Everything about each row."""
+
+    description: Description
+    level_labels: np.ndarray  # (rows, levels)
+
     def as_columns(self) -> dict[str, np.ndarray]:
-        return {"cluster": self.labels, "confidence": self.confidence, "outlier_score": self.outlier_scores}
+        labels, confidence, outlier_scores = self.description
+        levels = self.level_labels.T if self.level_labels.shape[1] > 1 else ()
+        named = {f"level_{level}": column for level, column in enumerate(levels)}
+        return {"cluster": labels, **named, "confidence": confidence, "outlier_score": outlier_scores}
 
 
 class Query(NamedTuple):
@@ -53,9 +65,19 @@ class Model:
     selection: dict[str, list[Any]] | None
     history: dict[str, list[float]]
     typical_rows: list[np.ndarray]
+    structure: Structure | None = None
+    noise_limits: np.ndarray | None = None  # for each cluster, the strangeness above which a row gets -1
 
-    def labels(self, query: Query) -> np.ndarray:
-        return self._apply(Labeller.labels, query, 2)
+    def labels(self, query: Query, level: int | None = None) -> np.ndarray:
+        count = len(self.labeller.levels.counts)
+        if level is not None and not (isinstance(level, Integral) and -count <= level < count):
+            raise ValueError(
+                f"level must be from 0 to {count - 1}, as levels_ has {count} entries; got {level!r}"
+            )
+        if level is None and self.noise_limits is None:
+            return self._apply(Labeller.labels, query, 2)
+        result = self.assess(query)
+        return result.description.labels if level is None else result.level_labels[:, level].astype(np.int64)
 
     def probabilities(self, query: Query) -> np.ndarray:
         return self._apply(Labeller.probabilities, query, len(self.labeller.centers))
@@ -63,9 +85,19 @@ class Model:
     def codes(self, query: Query) -> np.ndarray:
         return self._apply(Labeller.codes, query, self.labeller.centers.shape[1])
 
-    def describe(self, query: Query) -> Description:
-        found: Assessment = self._apply(Labeller.assess, query, 6)
-        return Description(found.labels, found.confidence, as_quantile(found.strangeness, self.strangeness))
+    def assess(self, query: Query) -> Result:
+        return self.result(self._apply(Labeller.assess, query, 10))
+
+    def result(self, found: Assessment) -> Result:
+        levels = self.labeller.levels
+        level_labels = levels.table.astype(np.int16)[found.cells]
+        if self.noise_limits is not None:
+            level_labels[found.strangeness > self.noise_limits[level_labels[:, levels.chosen]]] = -1
+        labels, outlier_scores = (
+            level_labels[:, levels.chosen],
+            as_quantile(found.strangeness, self.strangeness),
+        )
+        return Result(Description(labels.astype(np.int64), found.confidence, outlier_scores), level_labels)
 
     def _apply(self, method: Callable[..., Any], query: Query, numbers_per_row: int) -> Any:
         labeller = self.labeller

@@ -18,15 +18,17 @@ _POWERS = (0.5, 64.0)
 
 
 class Assessment(NamedTuple):
-    labels: np.ndarray
+    """For each row."""
+
+    cells: np.ndarray  # see `Levels`
     confidence: np.ndarray
     strangeness: np.ndarray
     codes: np.ndarray
 
     @classmethod
     def of(cls, scores: Tensor, codes: Tensor) -> "Assessment":
-        labels, confidence, strangeness = scores.T.numpy()
-        return cls(labels.astype(np.int64), confidence.copy(), strangeness.copy(), codes.numpy())
+        cells, confidence, strangeness = scores.T.numpy()
+        return cls(cells.astype(np.int16), confidence.copy(), strangeness.copy(), codes.numpy())
 
 
 @storable
@@ -76,11 +78,11 @@ def as_quantile(strangeness: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 
 def typical_rows(labels: np.ndarray, atypicality: np.ndarray, n_clusters: int) -> list[np.ndarray]:
-    """For each cluster, the numbers of its least atypical rows, best first."""
+    """For each cluster, the numbers of its least atypical rows, best first. Copies of a row count once."""
     by_cluster = np.argsort(labels.astype(np.int16), kind="stable")  # 16-bit keys get a radix sort
     typical = []
-    for members in np.split(by_cluster, np.bincount(labels, minlength=n_clusters).cumsum()[:-1]):
-        if len(members) > N_TYPICAL_ROWS:
-            members = members[np.argpartition(atypicality[members], N_TYPICAL_ROWS)[:N_TYPICAL_ROWS]]
-        typical.append(members[np.argsort(atypicality[members], kind="stable")])
+    for members in np.split(by_cluster, np.bincount(labels + 1, minlength=n_clusters + 1).cumsum()[:-1])[1:]:
+        if len(members) > (most := 100 * N_TYPICAL_ROWS):
+            members = members[np.argpartition(atypicality[members], most)[:most]]
+        typical.append(members[np.unique(atypicality[members], return_index=True)[1][:N_TYPICAL_ROWS]])
     return typical

@@ -18,6 +18,7 @@ Part = TypeVar("Part")
 class GraphConfig:
     count: int  # of neighbours; 0 where no stage needs them
     quick_search: bool
+    learns_metric: bool = False
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class StartConfig:
     n_clusters: int | str
     source: str | None  # "neighbors", "edges" or "kmeans"; None where training finds its own
     counts_only: bool  # a search of the neighbours only settles "auto"
-    whitenings: tuple[float, ...] = ()
+    n_searches: int = 1
     n_starts: int = 1
 
 
@@ -64,8 +65,7 @@ def _for_mdec(parameters: dict[str, Any], rows: Rows, has_graph: bool) -> Config
 
     is_imitation = values["pretraining"] == "imitation"
     source = "neighbors" if values["init"] == "graph" else "kmeans" if is_imitation else None
-    # Whitening builds graphs of its own, which would outvote a given one.
-    whitenings = tuple(power for power in values["whitenings"] if not (has_graph and power))
+    n_searches = 1 if has_graph else values["n_searches"]  # later ones would outvote a given graph
     counts_only = values["n_clusters"] == "auto" and source != "neighbors"
     count = values["n_neighbors"] if values["manifold_weight"] or is_imitation else 0
     if counts_only or source == "neighbors":
@@ -74,8 +74,8 @@ def _for_mdec(parameters: dict[str, Any], rows: Rows, has_graph: bool) -> Config
         values,
         n_samples,
         _part(FeatureConfig, values),
-        GraphConfig(count, values["quick_search"]),
-        StartConfig(values["n_clusters"], source, counts_only, whitenings, values["n_starts"]),
+        GraphConfig(count, values["quick_search"], values["learns_metric"] and not has_graph),
+        StartConfig(values["n_clusters"], source, counts_only, n_searches, values["n_starts"]),
         _part(MDECConfig, values, network=_part(NetworkConfig, values), n_clusters=shape.n_clusters),
     )
 

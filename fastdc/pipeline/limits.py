@@ -42,6 +42,8 @@ def checked_demand(rows: Rows, edges: sparse.csr_array | None, config: Config) -
         steps = 6 * weights * network.batch_size * (network.pretrain_steps + training.max_iter)
         labelling = labelling_demand(rows, n_components, weights)
         demand = Demand(steps + labelling.multiply_adds, 4 * numbers + labelling.device_bytes)
-    on_host = 4 * (8 * min(rows.n_columns, n * rows.numbers_per_row) * n_components + n * (code_size + 14))  # the axes, and the results
+    on_host = 4 * (
+        8 * min(rows.n_columns, n * rows.numbers_per_row) * n_components + n * (code_size + 14)
+    )  # the axes, and the results
     check_memory(demand.device_bytes + on_host, f"fitting {n:,} rows of {rows.n_columns:,} columns")
     return demand

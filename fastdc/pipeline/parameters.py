@@ -79,6 +79,7 @@ _SHARED = {
         "a dict from columns to numbers of at least 0",
     ),
     "one_hot": either(FLAG, listing(instance(str, "a column's name"))),
+    "noise": FLAG,
     "missing": choice("error", "mean"),
     "device": instance(str | torch.device, "'auto', 'cpu' or a CUDA device"),
     "n_jobs": Rule(
@@ -117,6 +118,7 @@ _DEFAULTS = {
     "preset": "fast",
     "one_hot": False,
     "missing": "error",
+    "noise": False,
     "precision": "auto",
     "device": "auto",
     "distributed": True,

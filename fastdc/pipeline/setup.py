@@ -13,7 +13,7 @@ from scipy import sparse
 from fastdc.data.columns import Columns
 from fastdc.data.order import take_census
 from fastdc.data.rows import Rows, as_rows
-from fastdc.graph.adjacency import optional_adjacency, tempered
+from fastdc.graph.adjacency import optional_adjacency
 from fastdc.graph.given import read_neighbors
 from fastdc.pipeline.config import Config, configure
 from fastdc.pipeline.limits import check_shape, checked_demand
@@ -107,10 +107,6 @@ def graph_digest(table: Table) -> str:
     for array in [table.neighbors] if edges is None else [edges.indptr, edges.indices, edges.data]:
         digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     return digest.hexdigest()
-
-
-def prepared(edges: sparse.csr_array, config: Config) -> sparse.csr_array:
-    return tempered(edges) if config.values["init"] == "smoothing" else edges
 
 
 def _read(request: Request) -> tuple[Columns, Rows, sparse.csr_array | None]:

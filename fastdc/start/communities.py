@@ -1,4 +1,4 @@
-"""The training rows in small, pure groups, from which the start builds its clusters."""
+"""The rows in small, pure groups. All that follows works on these few groups, and not on the rows."""
 
 from dataclasses import dataclass
 
@@ -9,37 +9,48 @@ from torch import Tensor
 
 from fastdc.graph.partition import communities
 from fastdc.graph.weights import coarsen
-from fastdc.start.kmeans import cluster_means
-from fastdc.start.tree import Hierarchy
+from fastdc.start.kmeans import cluster_sums
+from fastdc.start.space import Space
 
-_RESOLUTIONS = (10, 100)  # a higher one grinds large groups into thousands of crumbs
+RESOLUTIONS = (8, 60)  # a higher one grinds large groups into thousands of crumbs
+RESOLUTION_PER_ROOT_ROW = 0.5
 
 
 @dataclass(frozen=True)
 class Communities:
     labels: np.ndarray  # each row's community
-    graphs: list[sparse.csr_array]  # the near and the wide graph, between communities
-    centroids: Tensor
+    graphs: list[sparse.csr_array]  # the near and the wide graph between them, each with a total of 1
+    means: Tensor  # of the smoothed points
     sizes: np.ndarray
 
     @classmethod
-    def find(
-        cls, points: Tensor, graphs: list[sparse.csr_array], n_clusters: int, seed: int
-    ) -> "Communities":
+    def find(cls, space: Space, n_clusters: int, seed: int) -> "Communities":
         """Leiden communities of the near graph, well more than `n_clusters`."""
-        wanted = min(2 * n_clusters, n_clusters + 100, len(points))
-        resolution = float(np.clip(n_clusters, *_RESOLUTIONS))
-        labels = communities(graphs[0], resolution, seed)
-        while labels.max() + 1 < wanted and resolution < 100 * len(points):
+        wanted = min(2 * n_clusters, len(space))
+        resolution = float(np.clip(RESOLUTION_PER_ROOT_ROW * len(space) ** 0.5, *RESOLUTIONS))
+        labels = communities(space.graphs[0], resolution, seed)
+        while labels.max() + 1 < wanted and resolution < 100 * len(space):
             resolution *= 3
-            labels = communities(graphs[0], resolution, seed)
-        labels = labels.astype(np.int64)
-        centroids = cluster_means(points, torch.as_tensor(labels, device=points.device), labels.max() + 1)[0]
-        return cls(labels, [coarsen(graph, labels) for graph in graphs], centroids, np.bincount(labels))
+            labels = communities(space.graphs[0], resolution, seed)
+        return cls.of(space, labels)
 
-    def hierarchy(self, inner_share: float = 1.0) -> Hierarchy:
-        """The tree of merges, with only `inner_share` of the weight inside a community in its volume."""
-        near, wide = self.graphs
-        links = near.toarray()
-        np.fill_diagonal(links, inner_share * links.diagonal())
-        return Hierarchy.build(links, wide.toarray(), self.centroids, self.sizes)
+    @classmethod
+    def of(cls, space: Space, labels: np.ndarray) -> "Communities":
+        """Any groups of rows, numbered without gaps."""
+        return cls(labels, list(space.graphs), space.smooth, space.copies)._merged(labels, labels)
+
+    def merged(self, groups: np.ndarray) -> "Communities":
+        return self._merged(groups, groups[self.labels])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def _merged(self, groups: np.ndarray, labels: np.ndarray) -> "Communities":
+        graphs = [coarsen(graph, groups).astype(np.float64) for graph in self.graphs]
+        for graph in graphs:
+            graph.data /= graph.data.sum() or 1
+        sizes = np.bincount(groups, self.sizes)
+        totals = cluster_sums(
+            self.means * torch.from_numpy(self.sizes).float()[:, None], torch.from_numpy(groups), len(sizes)
+        )
+        return Communities(labels, graphs, totals / torch.from_numpy(sizes).float()[:, None], sizes)

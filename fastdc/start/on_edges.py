@@ -13,6 +13,7 @@ from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
 from fastdc.start.edge_score import EdgeScore
 from fastdc.start.kmeans import kmeans
+from fastdc.start.levels import Outline
 from fastdc.start.partition import Partition
 from fastdc.start.voting import agreement, majority, near_the_best
 
@@ -40,6 +41,10 @@ def start_on_edges(graph: Graph, features: Tensor, n_clusters: int | str, seed: 
         stand_ins = spectral_features(graph, n_clusters, generator)
         scorer, stand_ins = EdgeScore(graph, stand_ins, generator), stand_ins.cpu()
     return Partition(vote(scorer, n_clusters, generator), selection, stand_ins)
+
+
+def survey_on_edges(graph: Graph, codes: Tensor, labels: Tensor, seed: int) -> Partition:
+    return Partition(labels, outline=Outline.flat(labels.numpy(), 1.0))
 
 
 def vote(scorer: EdgeScore, n_clusters: int, generator: torch.Generator) -> Tensor:

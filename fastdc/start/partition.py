@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from fastdc.runtime.state_file import storable
+from fastdc.start.levels import Outline
+from fastdc.start.structure import Structure
 
 
 @storable
@@ -13,7 +16,14 @@ from fastdc.runtime.state_file import storable
 class Partition:
     labels: Tensor
     selection: dict[str, list[Any]] | None = None  # the evidence, if the number of clusters was "auto"
+    outline: Outline | None = None
+    structure: Structure | None = None
     stand_ins: Tensor | None = None  # for the features of a graph that has none
+
+    @classmethod
+    def single(cls, n_rows: int) -> "Partition":
+        labels = torch.zeros(n_rows, dtype=torch.int64)
+        return cls(labels, outline=Outline.flat(labels.numpy(), 1.0))
 
     @property
     def n_clusters(self) -> int:

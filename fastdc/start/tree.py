@@ -1,100 +1,150 @@
-"""A tree over a graph's communities, and partitions read from it."""
+"""Trees that merge communities two at a time, and the partitions read from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
 
-_WIDE_SHARE = 1e-3
-_GEOMETRY_SHARE = 1e-6
+from fastdc.start.communities import Communities
+
+KINDS = ("links", "borders", "means")
+INNER_SHARE = 0.06  # of the weight inside a community, in its volume in the tree of borders
+_WIDE_SHARE = 1e-3  # where the near links are silent the wide ones decide, and then the distances
+_DISTANCE_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
-class Hierarchy:
-    """m communities, merged two at a time by the largest cut weight / (volume × volume).
+class Tree:
+    """Nodes 0 to m − 1 are the communities, and node m + i is the result of merge i."""
 
-    Nodes 0 to m − 1 are the communities, and node m + i is the result of merge i.
-    """
-
-    links: np.ndarray  # (m, m) weights between communities
-    children: np.ndarray  # (m − 1, 2), the strongest merge first
-    sizes: np.ndarray  # the rows under each node
+    kind: str
+    children: np.ndarray  # (m − 1, 2), in the order of the merges
     leaves: np.ndarray  # the communities, ordered so that those under a node are adjacent
     extents: np.ndarray  # (2m − 1, 2) where each node starts and stops in `leaves`
+    seams: np.ndarray  # (m − 1,) the merge that joins each of `leaves` to the next
 
     @classmethod
-    def build(cls, near: np.ndarray, wide: np.ndarray, centroids: Tensor, sizes: np.ndarray) -> "Hierarchy":
-        """Where the `near` links are silent the `wide` ones decide, and then the centroids."""
-        links = near / near.sum()
-        volumes = links.sum(axis=1)
-        links += wide * (_WIDE_SHARE / max(wide.sum(), 1e-9))
-        squares = torch.cdist(centroids, centroids).square_().numpy(force=True)
-        links += _GEOMETRY_SHARE * np.outer(volumes, volumes) / (1e-3 + squares / (squares.mean() or 1))
-        children = _average_linkage(links, volumes)
+    def build(cls, found: Communities, kind: str, within: np.ndarray | None = None) -> "Tree":
+        """With `within`, each community's cluster, every cluster is whole before any two merge.
 
-        m, merges = len(sizes), children.tolist()
-        n_rows, n_leaves = sizes.tolist(), [1] * m
+        "links" merges by cut weight / (volume × volume). "borders" counts mostly border edges in a volume,
+        because otherwise long, thin clusters are cut first. "means" is Ward's method on the smoothed points.
+        """
+        squares = torch.cdist(found.means, found.means).square_().numpy()
+        if kind == "means":
+            weights = found.sizes.astype(np.float32)
+            children = _agglomerate(-squares / np.add.outer(1 / weights, 1 / weights), weights, _ward, within)
+        else:
+            near, wide = found.graphs
+            inner = near.diagonal() * (1 - INNER_SHARE if kind == "borders" else 0)
+            weights = (near.sum(axis=1) - inner + _DISTANCE_SHARE * found.sizes / found.sizes.sum()).astype(
+                np.float32
+            )
+            affinity = (near + _WIDE_SHARE * wide).astype(np.float32).toarray() / np.outer(weights, weights)
+            affinity += _DISTANCE_SHARE / (1e-3 + squares / (squares.mean() or 1))
+            children = _agglomerate(affinity, weights, _average, within)
+
+        m, merges = len(found), children.tolist()
+        n_leaves, starts = [1] * m, [0] * (2 * m - 1)
         for left, right in merges:
-            n_rows.append(n_rows[left] + n_rows[right])
             n_leaves.append(n_leaves[left] + n_leaves[right])
-        starts = [0] * (2 * m - 1)
         for node, (left, right) in reversed(list(enumerate(merges, m))):
             starts[left], starts[right] = starts[node], starts[node] + n_leaves[left]
         extents = np.cumsum([starts, n_leaves], axis=0).T
-        return cls(links, children, np.array(n_rows), np.argsort(starts[:m]), extents)
+        return cls(kind, children, np.argsort(starts[:m]), extents, np.argsort(extents[children[:, 0], 1]))
 
-    def under(self, node: int) -> np.ndarray:
-        return self.leaves[slice(*self.extents[node])]
+    def cut(self, n_clusters: int) -> np.ndarray:
+        """Each community's cluster when `n_clusters` are left."""
+        groups = np.empty_like(self.leaves)
+        groups[self.leaves] = np.cumsum(np.append(False, self.seams >= len(groups) - n_clusters))
+        return groups
 
-    def cut(self, n_clusters: int, floor: float) -> np.ndarray | None:
-        """Each community's cluster at the last moment when `n_clusters` groups have `floor` rows or more."""
-        m, is_large = len(self.leaves), self.sizes >= floor
+    def cut_without_crumbs(self, found: Communities, n_clusters: int, floor: float) -> np.ndarray | None:
+        """The last cut with `n_clusters` groups of `floor` rows or more. Smaller ones join their best linked."""
+        m, is_large = len(self.leaves), self.totals(found.sizes) >= floor
         changes = is_large[m:] - is_large[self.children].sum(axis=1)
         moments = np.flatnonzero(np.cumsum([is_large[:m].sum(), *changes]) == n_clusters)
         if len(moments) == 0:
             return None
-        groups = np.setdiff1d(np.arange(m + moments[-1]), self.children[: moments[-1]])
-        return self.partition(groups[is_large[groups]].tolist(), groups[~is_large[groups]].tolist())
-
-    def partition(self, clusters: Sequence[int], leftovers: Sequence[int]) -> np.ndarray:
-        """Each community's place in `clusters`. A leftover node joins the one that it has most links to."""
-        groups = np.empty(len(self.leaves), np.int64)
-        for group, node in enumerate([*clusters, *leftovers]):
-            groups[self.under(node)] = group
-        if not leftovers:
+        groups = self.cut(m - moments[-1])
+        if groups.max() < n_clusters:
             return groups
-        members = sparse.csr_array((np.ones(len(groups), np.float32), (groups, np.arange(len(groups)))))
-        pull = members[: len(clusters)] @ (members[len(clusters) :] @ self.links).T  # (clusters, leftovers)
-        return np.concatenate([np.arange(len(clusters)), pull.argmax(axis=0)])[groups]
+        parts = found.merged(groups)
+        large = np.sort(np.argsort(-parts.sizes, kind="stable")[:n_clusters])
+        pull = (parts.graphs[0] + _WIDE_SHARE * parts.graphs[1])[:, large].toarray()
+        distances = torch.cdist(parts.means, parts.means[large]).numpy()
+        homes = np.where(pull.any(axis=1), pull.argmax(axis=1), distances.argmin(axis=1))
+        homes[large] = np.arange(n_clusters)
+        return homes[groups]
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each node, the sum of its communities' `values`."""
+        running = np.cumsum(values[self.leaves], axis=0, dtype=np.float64)
+        running = np.concatenate([np.zeros_like(running[:1]), running])
+        return running[self.extents[:, 1]] - running[self.extents[:, 0]]
+
+    def joins(self, graph: sparse.csr_array) -> np.ndarray:
+        """For each merge, the weight of the edges between its two sides, in one direction."""
+        edges, places = graph.tocoo(), self.extents[: len(self.leaves), 0]
+        ends = np.column_stack([places[edges.row], places[edges.col]])
+        forward = np.flatnonzero(ends[:, 0] < ends[:, 1])
+        # An edge falls inside a node with the last of the merges that lie between its ends.
+        merges = np.maximum.reduceat(np.append(self.seams, 0), ends[forward].ravel())[::2]
+        return np.bincount(merges, edges.data[forward], len(self.seams))
+
+    def over_cuts(self, values: np.ndarray) -> np.ndarray:
+        """The sum of the nodes' `values` in each cut: into 1, 2, ... m clusters."""
+        gains = values[self.children].sum(axis=1) - values[len(self.leaves) :]
+        return values[-1] + np.cumsum(np.append(0, gains[::-1]))
 
 
-def _average_linkage(links: np.ndarray, volumes: np.ndarray) -> np.ndarray:
-    """By the nearest-neighbour chain, which is exact here and takes m² steps."""
-    m, volumes = len(volumes), volumes.astype(np.float32)
-    affinity = links / np.outer(volumes, volumes)
-    affinity = np.maximum(affinity, affinity.T)
+Update = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
+
+
+def _average(affinity: np.ndarray, weights: np.ndarray, a: int, b: int) -> np.ndarray:
+    return (weights[a] * affinity[a] + weights[b] * affinity[b]) / (weights[a] + weights[b])
+
+
+def _ward(affinity: np.ndarray, weights: np.ndarray, a: int, b: int) -> np.ndarray:
+    merged = (
+        (weights + weights[a]) * affinity[a] + (weights + weights[b]) * affinity[b] - weights * affinity[a, b]
+    )
+    return merged / (weights + (weights[a] + weights[b]))
+
+
+def _agglomerate(
+    affinity: np.ndarray, weights: np.ndarray, update: Update, within: np.ndarray | None
+) -> np.ndarray:
+    """The merges, strongest first, by the nearest-neighbour chain: it is exact here, and takes m² steps."""
+    m, affinity = len(weights), np.maximum(affinity, affinity.T)
     np.fill_diagonal(affinity, -np.inf)
-    nodes, strengths = list(range(m)), [np.inf] * m
+    nodes, ranks = list(range(m)), [(-1, -np.inf)] * m
     merges: list[tuple[int, int]] = []
-    chain = [0]
-    while len(merges) < m - 1:
-        a = chain[-1]
-        b = int(affinity[a].argmax())
-        if len(chain) < 2 or affinity[a, b] > affinity[a, chain[-2]]:
-            chain.append(b)
-            continue
-        b = chain[-2]
-        merges.append((nodes[a], nodes[b]))
-        strengths.append(min(affinity[a, b], strengths[nodes[a]], strengths[nodes[b]]))  # despite rounding
-        affinity[a] = affinity[:, a] = (volumes[a] * affinity[a] + volumes[b] * affinity[b]) / (
-            volumes[a] + volumes[b]
+    # Each cluster is merged on its own, and then the clusters' roots.
+    groups = [] if within is None else np.split(np.argsort(within), np.bincount(within).cumsum()[:-1])
+    is_left = np.ones(m, bool)
+    for members in [*groups, None]:
+        places = np.flatnonzero(is_left) if members is None else members
+        among, chain, goal = (
+            slice(None) if within is None else places,
+            [int(places[0])],
+            len(merges) + len(places) - 1,
         )
-        affinity[b] = affinity[:, b] = -np.inf
-        volumes[a] += volumes[b]
-        nodes[a] = len(strengths) - 1
-        chain = chain[:-2] or [a]
-    order = np.argsort(-np.array(strengths), kind="stable")
+        while len(merges) < goal:
+            a = chain[-1]
+            b = int(places[affinity[a, among].argmax()])
+            if len(chain) < 2 or affinity[a, b] > affinity[a, chain[-2]]:
+                chain.append(b)
+                continue
+            b = chain[-2]
+            merges.append((nodes[a], nodes[b]))
+            # A merge never ranks before its own parts, despite rounding.
+            ranks.append(max((int(members is None), -affinity[a, b]), ranks[nodes[a]], ranks[nodes[b]]))
+            affinity[a] = affinity[:, a] = update(affinity, weights, a, b)
+            affinity[:, b] = -np.inf
+            weights[a] += weights[b]
+            nodes[a], is_left[b], chain = len(ranks) - 1, False, chain[:-2] or [a]
+    order = np.array(sorted(range(len(ranks)), key=ranks.__getitem__))
     return order.argsort()[np.array(merges, np.int64).reshape(-1, 2)][order[m:] - m]

@@ -34,6 +34,24 @@ def agreement(labels: Tensor, others: Tensor, n_clusters: int) -> float:
     return float((_matching(labels, others, n_clusters)[labels] == others).float().mean())
 
 
+def adjusted_rand(labels: np.ndarray, others: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """How alike two partitions are: 1 if equal, and 0 by chance. They may differ in size."""
+    both, own, other = (
+        np.square(np.bincount(groups, weights), dtype=np.float64).sum()
+        for groups in (labels * (others.max() + 1) + others, labels, others)
+    )
+    chance = own * other / (len(labels) if weights is None else weights.sum()) ** 2
+    return float((both - chance) / max((own + other) / 2 - chance, 1e-9))
+
+
+def likeness(partitions: Sequence[np.ndarray], weights: np.ndarray | None = None) -> np.ndarray:
+    """`adjusted_rand` of each pair."""
+    table = np.eye(len(partitions))
+    for a, b in zip(*np.triu_indices(len(table), 1), strict=True):
+        table[a, b] = table[b, a] = adjusted_rand(partitions[a], partitions[b], weights)
+    return table
+
+
 def cross_table(
     rows: np.ndarray, columns: np.ndarray, count: int, weights: np.ndarray | None = None
 ) -> np.ndarray:

@@ -1,0 +1,80 @@
+"""Partitions into a known number of clusters, and the best of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from fastdc.ops import nearest_center
+from fastdc.start.communities import Communities
+from fastdc.start.kmeans import cluster_means, farthest_first, lloyd
+from fastdc.start.score import quality
+from fastdc.start.space import Space
+from fastdc.start.tree import KINDS, Tree
+from fastdc.start.voting import adjusted_rand
+
+CRUMB_FLOORS = (0.0, 0.25)  # the smallest group that counts as a cluster, as a share of the mean size
+LLOYD_STEPS = 5
+ROWS_PER_CENTER = 60  # in the sample that far-apart centres are picked from
+SAMPLED_ROWS = 2500
+
+
+class Candidate(NamedTuple):
+    kind: str  # of the tree that suits it
+    labels: np.ndarray
+    quality: float
+
+
+class Search(NamedTuple):
+    """One view of the rows, with a tree of each kind."""
+
+    space: Space
+    found: Communities
+    trees: list[Tree]
+
+    @classmethod
+    def of(cls, space: Space, n_clusters: int, seed: int) -> "Search":
+        found = Communities.find(space, n_clusters, seed)
+        return cls(space, found, [Tree.build(found, kind) for kind in KINDS])
+
+
+def candidates(search: Search, n_clusters: int) -> list[Candidate]:
+    found = []
+    for kind, clusters in _partitions(search, n_clusters):
+        if isinstance(clusters, Tensor):
+            if np.count_nonzero(np.bincount(clusters.numpy())) < n_clusters:
+                continue
+            clusters = Communities.of(search.space, clusters.numpy())
+        found.append(Candidate(kind, clusters.labels, quality(search.space, clusters)))
+    return found
+
+
+def choose(search: Search, entries: list[Candidate], natural: np.ndarray) -> Candidate:
+    """The best in quality and in likeness to the `natural` partition, the best supported one of any size.
+
+    Where more clusters are asked for than the data shows, that favours small extra ones over the halving
+    of a large group.
+    """
+    trust = 1 - search.space.geometry.distrust
+    return max(entries, key=lambda entry: entry.quality + trust * adjusted_rand(entry.labels, natural))
+
+
+def _partitions(search: Search, n_clusters: int) -> Iterator[tuple[str, Communities | Tensor]]:
+    space, found, (*by_edges, by_means) = search
+    for tree in by_edges:
+        for floor in CRUMB_FLOORS:
+            if (
+                groups := tree.cut_without_crumbs(found, n_clusters, floor * len(space) / n_clusters)
+            ) is not None:
+                yield tree.kind, found.merged(groups)
+    # Ward's borders follow whole communities. A few steps of k-means put each row on its own side.
+    labels = lloyd(space.smooth, found.merged(by_means.cut(n_clusters)).means, LLOYD_STEPS, rough=True).labels
+    yield by_means.kind, labels
+    # Smoothing draws a diffuse group into a dense one beside it, so the points also get a turn as they are.
+    centers = cluster_means(space.points, labels, n_clusters)[0]
+    yield by_means.kind, lloyd(space.points, centers, LLOYD_STEPS, rough=True).labels
+    # Centres that lie far apart suit groups of very uneven size.
+    few = space.smooth[:: max(1, len(space) // max(SAMPLED_ROWS, ROWS_PER_CENTER * n_clusters))].contiguous()
+    centers = lloyd(few, farthest_first(few, n_clusters), LLOYD_STEPS, rough=True).centers
+    yield by_means.kind, nearest_center(space.smooth, centers, rough=True)[0]

@@ -1,0 +1,89 @@
+"""The tree rebuilt around the winning partition: its nested levels, and how stable each cluster is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from fastdc.runtime.state_file import storable
+from fastdc.start.candidates import Search
+from fastdc.start.communities import Communities
+from fastdc.start.count import FEWEST_ROWS
+from fastdc.start.score import persistence, support
+from fastdc.start.space import CLEAN_CUT
+from fastdc.start.tree import Tree
+
+MAX_LEVELS = 5
+LEVEL_RATIO = 1.5  # between the numbers of clusters of any two levels
+LEVEL_SHORTFALL = 2.0  # of a level's support below the best, unless it is a peak of its own
+# The log odds that a cluster comes back in another sample, from 1, its persistence, the square of that, and the
+# log of its conductance in the wide graph. `python -m bench.suite.stability` compares the result with real refits.
+_STABILITY = np.array([0.3, 0.6, 0.15, -0.17])
+_SLIVER = 3  # rows
+
+
+@storable
+@dataclass(frozen=True)
+class Outline:
+    """Cells are groups of rows that no level divides."""
+
+    cells: np.ndarray  # each row's cell
+    levels: np.ndarray  # (cells, levels) each cell's cluster, from coarse to fine
+    chosen: int  # the level that holds the partition
+    stability: np.ndarray  # of that level's clusters
+
+    @classmethod
+    def flat(cls, labels: np.ndarray, stability: float) -> "Outline":
+        count = labels.max() + 1
+        return cls(labels, np.arange(count)[:, None], 0, np.full(count, stability))
+
+
+def outline(search: Search, labels: np.ndarray, kind: str, with_finer: bool) -> Outline:
+    """`labels` have no gaps, and `kind` is the kind of tree that suits them."""
+    space, count = search.space, int(labels.max()) + 1
+    pieces, clusters = _pieces(search, labels)
+    tree = Tree.build(pieces, kind, within=clusters)
+    most = int(np.clip(len(space) // FEWEST_ROWS, count, len(pieces))) if with_finer else count
+    counts = _level_counts(support(space, pieces, tree)[:most], count)
+    cells = tree.cut(count if counts[-1] == count else min(most, counts[-1] * (1 if kind == "means" else 2)))
+    one_piece = np.unique(cells, return_index=True)[1]
+    levels = np.column_stack([clusters if n == count else tree.cut(n) for n in counts])[one_piece]
+
+    nodes = np.setdiff1d(np.arange(2 * len(pieces) - count), tree.children[: len(pieces) - count])
+    nodes = nodes[np.argsort(clusters[tree.leaves[tree.extents[nodes, 0]]])]
+    lives = persistence(space, pieces.graphs[0], tree)[2][nodes]
+    volumes, insides, _ = persistence(space, pieces.graphs[1], tree)
+    leaks = (1 - insides / np.maximum(volumes, 1e-12))[nodes].clip(0, 1) + CLEAN_CUT
+    odds = _STABILITY @ [np.ones(count), lives, lives.clip(0) ** 2, np.log(leaks)]
+    return Outline(cells[pieces.labels], levels, counts.index(count), 1 / (1 + np.exp(-odds)))
+
+
+def _pieces(search: Search, labels: np.ndarray) -> tuple[Communities, np.ndarray]:
+    """The communities cut along the clusters' borders, and each piece's cluster. Slivers join a piece nearby."""
+    space, found = search.space, search.found
+    keys, pieces, sizes = np.unique(
+        labels * len(found) + found.labels, return_inverse=True, return_counts=True
+    )
+    clusters = keys // len(found)
+    largest = np.maximum.reduceat(sizes, np.flatnonzero(np.diff(clusters, prepend=-1)))
+    is_kept = sizes >= np.minimum(largest[clusters], _SLIVER)
+    everything = Communities.of(space, pieces)
+    distances = torch.cdist(everything.means[~is_kept], everything.means[is_kept]).numpy()
+    homes = is_kept.cumsum() - 1
+    homes[~is_kept] = np.where(clusters[~is_kept, None] == clusters[is_kept], distances, np.inf).argmin(
+        axis=1
+    )
+    return everything.merged(homes), clusters[is_kept]
+
+
+def _level_counts(supports: np.ndarray, count: int) -> list[int]:
+    """`count`, and the best supported numbers that are not near it or each other. `supports` start at 1."""
+    numbers, chosen = np.arange(1, len(supports) + 1), [count]
+    is_peak = supports > np.maximum(np.append(supports[1:], -np.inf), np.append(np.inf, supports[:-1])) + 1
+    is_open = (numbers > 1) & (count > 1) & (is_peak | (supports > supports[count - 1] - LEVEL_SHORTFALL))
+    while len(chosen) < MAX_LEVELS:
+        is_open &= np.maximum(numbers / chosen[-1], chosen[-1] / numbers) >= LEVEL_RATIO
+        if not is_open.any():
+            break
+        chosen.append(int(numbers[is_open][supports[is_open].argmax()]))
+    return sorted(chosen)

@@ -1,0 +1,39 @@
+"""Better distances, learnt without labels: a direction in which like rows differ much should count for little."""
+
+import torch
+from torch import Tensor
+
+from fastdc.graph.knn import knn_graph
+from fastdc.start.kmeans import cluster_means
+from fastdc.start.space import Geometry
+
+SHRINKAGE = 0.3  # toward plain distances
+_ROWS = 1500
+_NEIGHBORS = 5
+
+
+def from_neighbors(points: Tensor, geometry: Geometry, offset: int = 0) -> Tensor:
+    """Whitened by the differences between neighbours, which is the linear form of MDEC's Eq. 6."""
+    stride = -(-len(points) // _ROWS)
+    few = points[offset % stride :: stride]
+    if len(few) <= _NEIGHBORS:
+        return points
+    return whitened(points, (few[:, None] - few[knn_graph(few, _NEIGHBORS)[0]]).flatten(0, 1), geometry)
+
+
+def from_clusters(points: Tensor, labels: Tensor, geometry: Geometry) -> Tensor:
+    """Whitened by the spread inside the clusters, as in discriminant analysis."""
+    stride, means = (
+        -(-len(points) // (_NEIGHBORS * _ROWS)),
+        cluster_means(points, labels, int(labels.max()) + 1)[0],
+    )
+    return whitened(points, points[::stride] - means[labels[::stride]], geometry)
+
+
+def whitened(points: Tensor, differences: Tensor, geometry: Geometry) -> Tensor:
+    """Neighbours seldom differ in a flag, which says nothing for it. So coarse columns are whitened less."""
+    variances, axes = torch.linalg.eigh((differences.T @ differences).double())
+    kept = SHRINKAGE + (1 - SHRINKAGE) * geometry.coarse_share
+    factors = (variances / variances.mean().clamp_min(1e-30) * (1 - kept) + kept).rsqrt()
+    points = points @ (axes * factors).float()
+    return torch.nn.functional.normalize(points) if geometry.cosine else points
