@@ -1,5 +1,6 @@
 """A user's graph, or Eq. 27's, in one form: symmetric CSR, no self-loops, float32 weights in (0, 1]."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ def optional_adjacency(adjacency: Any, edge_weight: Any, n_nodes: int | None) ->
 
 
 def as_adjacency(adjacency: Any, edge_weight: Any = None, n_nodes: int | None = None) -> sparse.csr_array:
-    """Read a square matrix, or an integer `edge_index` of shape (2, edges) with optional weights.
+    """Read a square matrix, a NetworkX or igraph graph, or an `edge_index` with optional weights.
 
     An edge counts in both directions and once, with its largest weight. Equal weights all become 1.
     """
-    adjacency = _from_tensor(adjacency)
+    adjacency = _from_graph(_from_tensor(adjacency), n_nodes)
     if not sparse.issparse(adjacency):
         adjacency = np.asarray(adjacency)
     if _is_edge_index(adjacency):
@@ -85,6 +86,25 @@ def _from_tensor(value: Any) -> Any:
         return value.numpy()
     entries = value.to_sparse_coo().coalesce()
     return sparse.coo_array((entries.values().numpy(), tuple(entries.indices().numpy())), value.shape)
+
+
+def _from_graph(graph: Any, n_nodes: int | None) -> Any:
+    """Graphs are known by their methods, so that neither library is imported."""
+    if hasattr(graph, "get_edgelist"):  # igraph
+        n, ends = graph.vcount(), graph.get_edgelist()
+        weights = graph.es["weight"] if "weight" in graph.es.attributes() else [1] * len(ends)
+    elif hasattr(graph, "is_multigraph"):  # NetworkX
+        row = {node: position for position, node in enumerate(graph)}
+        n, edges = len(row), list(graph.edges(data="weight"))
+        # A graph built from pairs of row numbers lists its nodes as they came, and lacks the isolated ones.
+        if set(row) <= set(range(max(n, n_nodes or 0))) and list(row) != list(range(n_nodes or n)):
+            warnings.warn("the graph's nodes are taken as row numbers, not in its own order", stacklevel=2)
+            n, row = max(n, n_nodes or 0), {node: int(node) for node in row}
+        ends, weights = [(row[edge[0]], row[edge[1]]) for edge in edges], [edge[2] for edge in edges]
+    else:
+        return graph
+    values = np.array([1 if weight is None else weight for weight in weights], np.float64)
+    return sparse.coo_array((values, tuple(np.array(ends, np.int64).reshape(-1, 2).T)), (n, n))
 
 
 def _is_edge_index(adjacency: Any) -> bool:

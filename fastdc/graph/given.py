@@ -10,8 +10,9 @@ from torch import Tensor
 def read_neighbors(graph: Any, n_rows: int, count: int) -> np.ndarray:
     """At most `count` neighbours for each row, nearest first.
 
-    `graph` is what `knn_graph` returns, its indices alone, or a sparse matrix of distances. A row is not
-    its own neighbour unless it has no other, and a row with fewer than the rest repeats those it has.
+    `graph` is what `knn_graph` returns, its indices alone, or a sparse matrix of distances. An index of
+    -1 is padding. A row is not its own neighbour unless it has no other, and a row with fewer than the rest
+    repeats those it has.
     """
     if isinstance(graph, tuple) and len(graph) == 2:
         graph = graph[0]
@@ -29,11 +30,11 @@ def read_neighbors(graph: Any, n_rows: int, count: int) -> np.ndarray:
             raise ValueError(
                 f"neighbors must be row numbers in {n_rows} rows; got {indices.dtype}, {indices.shape}"
             )
-        if len(wrong := np.argwhere((indices < 0) | (indices >= n_rows))):
+        if len(wrong := np.argwhere((indices < -1) | (indices >= n_rows))):
             row, column = wrong[0]
             raise ValueError(f"neighbors[{row}, {column}] is {indices[row, column]}, but X has {n_rows} rows")
         sources, targets = np.repeat(np.arange(n_rows), indices.shape[1]), indices.ravel()
-    is_other = sources != targets
+    is_other = (sources != targets) & (targets >= 0)
     counts = np.bincount(sources[is_other], minlength=n_rows)[:, None]
     if not is_other.any():
         raise ValueError("neighbors links no row to another")

@@ -1,5 +1,6 @@
 """Every way to write a graph down means the same graph, and a wrong one is named."""
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -68,3 +69,21 @@ def test_one_huge_weight_does_not_erase_the_rest():
 def test_a_fault_is_named(adjacency, edge_weight, message):
     with pytest.raises(ValueError, match=message):
         as_adjacency(adjacency, edge_weight, 3)
+
+
+def test_networkx_nodes_are_rows_in_order_unless_they_are_row_numbers():
+    wanted = [[0, 0.5, 0], [0.5, 0, 1], [0, 1, 0]]
+    named = nx.MultiDiGraph([("x", "y"), ("z", "y", {"weight": 2}), ("y", "x")])
+    assert as_adjacency(named).toarray().tolist() == wanted
+    with pytest.warns(UserWarning, match="row numbers"):
+        read = as_adjacency(nx.Graph([(2, 1, {"weight": 2}), (1, 0)]), None, 4)
+    assert read.toarray().tolist() == np.pad(wanted, (0, 1)).tolist()
+    with pytest.raises(ValueError, match="3 nodes, but X has 4 rows"):
+        as_adjacency(named, None, 4)
+
+
+def test_an_igraph_graph():
+    graph = pytest.importorskip("igraph").Graph(4, [(0, 1), (2, 1)])
+    assert as_adjacency(graph).sum(axis=0).tolist() == [1, 2, 1, 0]
+    graph.es["weight"] = [1, 2]
+    assert as_adjacency(graph).sum(axis=0).tolist() == [0.5, 1.5, 1, 0]
