@@ -18,7 +18,13 @@ from bench.sweep.timing import compare
 from fastdc.io.reading import read_source
 from fastdc.io.source import ReadOptions
 
-DENSE = (Case(200, 8, 2), Case(200_000, 8, 5), Case(20_000, 128, 50), Case(2000, 4096, 10))
+DENSE = (
+    Case(200, 8, 2),
+    Case(200_000, 8, 5),
+    Case(20_000, 128, 50),
+    Case(200_000, 128, 50),
+    Case(2000, 4096, 10),
+)
 SPARSE = Case(20_000, 4096, 20, is_sparse=True)
 
 

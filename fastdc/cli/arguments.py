@@ -8,8 +8,10 @@ from typing import Any, NoReturn
 
 from fastdc import __version__
 
-DATA_HELP = "CSV/TSV (or .gz), Parquet (a file or a folder), .npy, .npz, .mtx, a 10x folder or .h5ad"
-OUTPUT_HELP = "where to write each row's cluster: .csv, .tsv, .csv.gz, .parquet or .h5ad"
+DATA_HELP = (
+    "CSV/TSV, .xlsx, .jsonl, Parquet (or a folder), .arrow, .npy, .npz, .mtx, .h5ad, a 10x folder or .h5"
+)
+OUTPUT_HELP = "where to write each row's cluster: .csv, .tsv, .csv.gz, .xlsx, .parquet or .h5ad"
 EXAMPLES = """examples:
   fastdc demo
   fastdc fit customers.csv -k auto -o labels.csv --model model.safetensors --report report.html
@@ -104,11 +106,18 @@ def _add_columns(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("CSV files, where the guess is wrong").add_argument
+    add = parser.add_argument_group("CSV files and workbooks, where the guess is wrong").add_argument
     add("--separator", type=_separator, metavar="CHAR", help="such as ';' or tab")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ','")
     add("--header", choices=["yes", "no"], help="whether a row of names comes before the data")
-    add("--encoding", type=str.lower, choices=["utf-8", "latin-1", "utf-16"], default="utf-8")
+    add("--quote", choices=["double", "none"], help="whether double quotes enclose cells, or are plain text")
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="any of Python's, such as cp1252")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first that is not empty)")
+
+    add = parser.add_argument_group("edge lists, where the guess is wrong").add_argument
+    add("--edge-columns", help="the source, the target and optionally the weight", nargs="+", **_NAMES)
+    add("--edge-header", choices=["yes", "no"], help="as --header, for the edges")
+    add("--bipartite", choices=["yes", "no"], help="whether sources and targets are two kinds of node")
 
 
 def _check_fit(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
@@ -143,6 +152,14 @@ def _separator(text: str) -> str:
     if len(separator) != 1:
         raise argparse.ArgumentTypeError(f"expected one character, tab or space, got {text!r}")
     return separator
+
+
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)  # unlike codecs.lookup, this refuses codecs that are not for text
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"Python knows no text encoding named {text!r}") from None
+    return text
 
 
 def _setting(text: str) -> tuple[str, Any]:

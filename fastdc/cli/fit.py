@@ -4,15 +4,15 @@ import os
 import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fastdc.cli.console import Console
-from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
+from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs, write_output
 from fastdc.io.source import Source, listed
-from fastdc.io.writing import write_labels
 
 
 def run(args: Namespace, console: Console) -> None:
@@ -38,10 +38,19 @@ def run(args: Namespace, console: Console) -> None:
         f"Found {len(sizes)} cluster(s) in {seconds:.1f} s, with {listed([*map(str, sizes)], most=20)} rows."
     )
 
-    if args.model:
-        save_model(fitted.model, args.model)
-    if args.output:
-        console.always(*write_labels(args.output, source, fitted.rows.as_columns(), fitted.codes))
+    n_rows, n_trained = len(fitted.rows.labels), fitted.model.resolved.get("max_samples")
+    if n_trained and n_trained < n_rows:
+        console.say(
+            f"Trained on a sample of {n_trained:,} rows, then labelled all {n_rows:,}; see max_samples."
+        )
+
+    try:
+        if args.output:
+            console.always(*write_output(args.output, source, fitted.rows.as_columns(), fitted.codes))
+    finally:
+        if args.model:
+            columns = replace(fitted.model.columns, decimal=source.decimal)
+            save_model(replace(fitted.model, columns=columns), args.model)
     scores = print_scores(source, fitted.rows.labels)
     if args.report:
         from fastdc.estimators.loading import as_estimator
@@ -55,7 +64,7 @@ def run(args: Namespace, console: Console) -> None:
             args.report,
             title=(args.data or args.edges).absolute().name,
             row_info={name: source.carried[name] for name in order},
-            notes=[used, *source.notes, *scores],
+            notes=[used, *source.notes, *source.doubts, *scores],
             **graph,
         )
     console.say(f"Wrote {', '.join(str(path) for path in (args.output, args.model, args.report) if path)}.")
@@ -79,7 +88,9 @@ def _parameters(estimator: str, args: Namespace, source: Source, console: Consol
     check_parameters(estimator, settings)
     if source.is_counts and estimator != "EGAE" and "scale" not in settings:
         settings["scale"] = "counts"
-        console.say("The values are counts: normalising for depth, taking log1p and keeping variable genes.")
+        console.always(
+            "The values look like counts: normalising for depth, taking log1p and keeping variable genes."
+        )
     return default_parameters(estimator) | settings
 
 

@@ -1,6 +1,7 @@
 """Checks on the command's files, made before anything is read or fitted."""
 
 import os
+import tempfile
 from argparse import Namespace
 from pathlib import Path
 
@@ -56,5 +57,9 @@ def _check_writable(path: Path, option: str) -> None:
         raise ValueError(f"{option} {path} is a folder or a device, not a file")
     if not folder.is_dir():
         raise FileNotFoundError(f"{option} {path}: the folder {folder} does not exist")
-    if not os.access(folder, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+    if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(f"{option} {path}: no permission to write there")
+    try:  # with as long a name as the writer's partial file has
+        tempfile.NamedTemporaryFile(prefix=".partial-", suffix=f"-{path.name}", dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"{option} {path}: cannot write there: {error.strerror}") from error

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from fastdc.cli.console import Console
 from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
-from fastdc.io.formats import input_format, output_format
+from fastdc.io.formats import TABLES, input_format, output_format
 from fastdc.io.writing import write_labels
 
 
@@ -17,11 +17,13 @@ def run(args: Namespace, console: Console) -> None:
     if args.edges and model.estimator != "EGAE":
         raise ValueError(f"{args.model} was fitted without a graph, so it takes no --edges")
     names, encoded = model.columns.names or (), list(model.columns.levels)
-    is_table = input_format(args.data) in ("csv", "parquet")
+    is_table = input_format(args.data) in TABLES
     source, graph = read_inputs(
         args,
         console,
+        is_prediction=True,
         model_columns=names,
+        model_decimal=model.columns.decimal,
         one_hot=encoded if encoded and is_table else None,
         allow_gaps=model.parameters["missing"] == "mean",
     )
@@ -29,7 +31,7 @@ def run(args: Namespace, console: Console) -> None:
     if not source.has_header and not set(names) <= set(source.columns or ()):
         X = source.matrix
     if names and X is source.matrix:
-        console.say("The columns have no names, so they are taken in the model's order.")
+        console.always("The columns have no names, so they are taken in the model's order.")
     found = model.describe(Query(X, **graph))
     embedding = model.codes(Query(X, **graph)) if output_format(args.output) == "h5ad" else None
     console.always(*write_labels(args.output, source, found.as_columns(), embedding))

@@ -1,10 +1,12 @@
 """The steps that `fit` and `predict` share."""
 
 import gc
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from fastdc.cli.console import Console
 from fastdc.io.edges import read_edges
 from fastdc.io.reading import read_source
 from fastdc.io.source import ReadOptions, Source, as_text
-from fastdc.io.writing import check_output
+from fastdc.io.writing import check_output, write_labels
 
 
 @contextmanager
@@ -31,18 +33,15 @@ def collector_paused() -> Iterator[None]:
 def read_inputs(args: Namespace, console: Console, **more: Any) -> tuple[Source, dict[str, Any]]:
     """The data, and the keyword that gives an estimator its graph, if there is one."""
     given = {field.name: getattr(args, field.name, None) for field in fields(ReadOptions)}
-    given["header"] = args.header and args.header == "yes"
+    given |= {name: given[name] and given[name] == "yes" for name in ("header", "edge_header", "bipartite")}
+    given["has_edges"] = args.edges is not None
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None} | more)
-    source, graph = None, {}
-    if args.data:
-        source = read_source(args.data, options)
-        console.say(*source.notes)
+    source, graph = read_source(args.data, options) if args.data else None, dict[str, Any]()
     if args.edges:
-        adjacency, source, notes = read_edges(args.edges, source, args.encoding)
-        graph = {"adjacency": adjacency}
-        source.notes += notes
-        console.say(*notes)
+        graph["adjacency"], source = read_edges(args.edges, source, options)
     assert source is not None  # the arguments name one or the other
+    console.say(*source.notes)
+    console.always(*source.doubts)
     if args.output:
         check_output(args.output, source)
     return source, graph
@@ -52,9 +51,21 @@ def as_input(source: Source) -> Any:
     """What an estimator takes as X."""
     from fastdc.data.rows import Named
 
-    if source.columns is None:
-        return source.matrix if source.matrix.shape[1] else None
-    return Named(source.matrix, source.columns, source.categories)
+    if not (source.matrix.shape[1] or source.categories):
+        return None
+    return (
+        source.matrix if source.columns is None else Named(source.matrix, source.columns, source.categories)
+    )
+
+
+def write_output(path: Path, source: Source, results: dict[str, np.ndarray], embedding: Any) -> list[str]:
+    """`write_labels`, but a fit's work outlives a failure that no earlier check could foresee."""
+    try:
+        return write_labels(path, source, results, embedding)
+    except Exception as error:
+        rescue = Path(tempfile.mkdtemp(prefix="fastdc-")) / "labels.csv"
+        write_labels(rescue, source, results)
+        raise ValueError(f"cannot write {path}: {error}; the labels are saved in {rescue}") from error
 
 
 def scores_against(known: Any, labels: np.ndarray) -> str:
@@ -68,8 +79,10 @@ def print_scores(source: Source, labels: np.ndarray) -> list[str]:
     """Score against --labels, on the rows that have one. Returns the lines printed."""
     if source.label_column is None:
         return []
-    known = np.char.strip(as_text(source.carried[source.label_column]))
-    has_label = (known != "") & (known != "nan")
+    codes = {"": 0, "nan": 0}
+    texts = as_text(source.carried[source.label_column])
+    known = np.array([codes.setdefault(text.strip(), len(codes)) for text in texts])
+    has_label = known > 0
     scores = scores_against(known[has_label], labels[has_label]) if has_label.any() else "no scores"
     line = f"{scores}  (against {source.label_column!r}, on {has_label.sum():,} labelled rows)"
     print(line)

@@ -4,16 +4,19 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastdc.data.blocks import densify
-from fastdc.data.rows import Rows
+from fastdc.data.categories import flags_of, levels_of
+from fastdc.data.frames import as_frame
+from fastdc.data.roles import MAX_CATEGORIES
+from fastdc.data.rows import Named, Rows, as_rows
+from fastdc.data.vectors import vector_spans
 from fastdc.runtime.state_file import storable
 
-MAX_CATEGORIES = 50
 MAX_MISSING_GENES = 0.1  # as a share of the genes that the model uses
 
 
@@ -33,6 +36,7 @@ class Columns:
     names: list[str] | None
     levels: dict[str, list[str]]  # the values of each one-hot encoded text column
     fill: np.ndarray | None  # the mean of each column, where gaps are filled
+    decimal: str | None = None  # the decimal mark of the fitted file, if it showed one
 
     @classmethod
     def fit(cls, rows: Rows, one_hot: bool | Sequence[str] = False, missing: str = "error") -> "Columns":
@@ -44,7 +48,7 @@ class Columns:
                 f"X has columns that are not numbers: {_listed(text)}. "
                 "Drop them, or pass one_hot=True to encode those with a few categories"
             )
-        levels = {name: np.unique(rows.categories[name].astype(str)).tolist() for name in chosen}
+        levels = {name: levels_of(rows.categories[name]) for name in chosen}
         for name, values in levels.items():
             if len(values) > MAX_CATEGORIES:
                 raise ValueError(
@@ -59,15 +63,21 @@ class Columns:
     def groups(self) -> tuple[Group, ...]:
         """Where the categories and vectors lie in `align`'s result. Every other column is a plain number."""
         ends = np.cumsum([self.count, *map(len, self.levels.values())]).tolist()
-        return tuple(Group(name, "category", *ends[at : at + 2]) for at, name in enumerate(self.levels))
+        vectors = vector_spans(self.names or ())
+        return (
+            *(Group(name, "vector", span.start, span.stop) for name, span in vectors.items()),
+            *(Group(name, "category", *ends[at : at + 2]) for at, name in enumerate(self.levels)),
+        )
 
-    def align(self, rows: Rows, owner: str = "the model", genes: np.ndarray | None = None) -> Rows:
-        """`rows` with this model's columns in order, text encoded and gaps filled.
+    def align(self, X: Any, owner: str = "the model", genes: np.ndarray | None = None) -> Rows:
+        """The rows of any input, with this model's columns in order, text encoded and gaps filled.
 
         `genes` are the columns that a model of counts uses: a few of them may be absent, and count as zero.
         """
-        if self.names is not None and rows.names is not None and tuple(self.names) != rows.names:
-            rows = replace(rows, column_order=_places(self.names, rows, genes), names=tuple(self.names))
+        rows = self._read(X)
+        if self._matches_by_name(rows.names) and self.names != list(rows.names or ()):
+            names = self.names or []
+            rows = replace(rows, column_order=_places(names, rows, genes), names=tuple(names))
         elif rows.n_columns != self.count:
             raise ValueError(
                 f"X has {rows.n_columns} features, but {owner} is expecting {self.count} features as input"
@@ -76,16 +86,44 @@ class Columns:
             rows = self._encoded(rows)
         return replace(rows, fill=self.fill)
 
+    def _read(self, X: Any) -> Rows:
+        """A frame's columns are read as the fit read them, whatever their types are now."""
+        if (frame := as_frame(X)) is None:
+            return as_rows(X)
+        wanted = {*(self.names or ()), *vector_spans(self.names or ())}
+        if self._matches_by_name(frame.names) or not wanted.isdisjoint(frame.names):
+            numbers = [name for name in frame.names if name in wanted]
+        else:  # by position, so an id is left out only if there is no room for it
+            numbers = frame.numbers if len(frame.numbers) == self.count else frame.features(False)[0]
+        return as_rows(Named(*frame.split(numbers, [name for name in self.levels if name in frame.names])))
+
+    def _matches_by_name(self, names: Sequence[str] | None) -> bool:
+        """A frame's default 0, 1, 2, ... count as names only where the other side has them too."""
+        if self.names is None or names is None:
+            return False
+        is_default = any(side and list(side) == [*map(str, range(len(side)))] for side in (self.names, names))
+        return not (is_default and set(self.names).isdisjoint(names))
+
     def _encoded(self, rows: Rows) -> Rows:
         if absent := [name for name in self.levels if name not in rows.categories]:
             raise ValueError(f"X lacks the text columns {_listed(absent)}")
-        flags = [rows.categories[name].astype(str)[:, None] == self.levels[name] for name in self.levels]
+        flags = [flags_of(name, rows.categories[name], levels) for name, levels in self.levels.items()]
         names = [*(self.names or []), *(f"{name}={v}" for name in self.levels for v in self.levels[name])]
         if rows.is_sparse:
             matrix = sparse.hstack([rows.take(), *map(sparse.csr_array, flags)], format="csr")
         else:
             matrix = np.hstack([densify(rows.take()).numpy(force=True), *flags])
         return Rows(matrix, tuple(names))
+
+
+def feature_rows(X: Any, one_hot: bool | Sequence[str], has_edges: bool = False) -> Rows:
+    """What to fit on. A frame's ids, dates and free text are left out, as they are from a file."""
+    if (frame := as_frame(X)) is not None:
+        X = Named(*frame.split(*frame.features(one_hot)))
+    rows = as_rows(X)
+    if not (rows.n_columns or rows.categories or has_edges):
+        raise ValueError("X has no column of numbers to cluster on; one_hot=True encodes categories")
+    return rows
 
 
 def _places(wanted: list[str], rows: Rows, genes: np.ndarray | None) -> np.ndarray:
@@ -96,6 +134,9 @@ def _places(wanted: list[str], rows: Rows, genes: np.ndarray | None) -> np.ndarr
         raise ValueError(f"columns cannot be matched by name, since these repeat: {_listed(repeated)}")
     if text := [name for name in rows.categories if name in needed]:
         raise ValueError(f"X has text in the number columns {_listed(text)}")
+    for name, span in vector_spans(given).items():
+        if f"{name}[0]" in needed and given[span[-1]] not in needed:
+            raise ValueError(f"the vectors of {name!r} have {len(span)} numbers, more than the fitted ones")
     place = {name: column for column, name in enumerate(given)}
     order = np.array([place.get(name, -1) for name in wanted], np.int64)
     used = np.arange(len(wanted)) if genes is None else genes

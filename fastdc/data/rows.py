@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block, sparsify
+from fastdc.data.frames import as_frame
 
 Index: TypeAlias = slice | np.ndarray
 
@@ -20,7 +20,7 @@ NUMBERS_PER_CHUNK = 1 << 20  # a few megabytes, so that a chunk's later steps fi
 
 @dataclass(frozen=True)
 class Named:
-    """Any matrix with names for its columns, and optionally columns of text beside it."""
+    """Any matrix with names for its columns, and optionally columns of text beside it. All are features."""
 
     values: Any
     columns: Sequence[str]
@@ -117,18 +117,15 @@ def as_rows(X: Any) -> Rows:
     """Wrap any supported input, checking its shape and type but not yet its values."""
     if isinstance(X, Rows):
         return X
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        if not all(isinstance(name, str) for name in frame.columns):
-            return Rows(_as_matrix(X))
-        X = _split_frame(frame)
+    if (frame := as_frame(X)) is not None:
+        X = Named(*frame.split(frame.numbers, frame.others))
     if not isinstance(X, Named):
         return Rows(_as_matrix(X))
-    matrix = _as_matrix(X.values, min_columns=0 if X.categories else 1)
+    matrix = _as_matrix(X.values, min_columns=0)
     names = tuple(map(str, X.columns))
     if len(names) != matrix.shape[1]:
         raise ValueError(f"{len(names)} column names were given for {matrix.shape[1]} columns")
-    return Rows(matrix, names, {name: np.asarray(text) for name, text in X.categories.items()})
+    return Rows(matrix, names, {name: np.asarray(text, object) for name, text in X.categories.items()})
 
 
 def check_block(rows: Rows, span: slice, block: Block) -> None:
@@ -152,18 +149,6 @@ def _as_tensor(array: np.ndarray) -> Tensor:
         array = array.copy()
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # read-only, and only read
         return torch.from_numpy(array)
-
-
-def _split_frame(frame: nw.DataFrame[Any]) -> Named:
-    text = [
-        name
-        for name, dtype in frame.schema.items()
-        if dtype in (nw.String, nw.Categorical, nw.Enum) or dtype.is_temporal()
-    ]
-    numbers = frame.drop(text)
-    categories = {name: frame[name].cast(nw.String).fill_null("").to_numpy() for name in text}
-    values = numbers.to_native() if numbers.columns else np.empty((len(frame), 0))
-    return Named(values, numbers.columns, categories)
 
 
 def _as_matrix(X: Any, min_columns: int = 1) -> Any:

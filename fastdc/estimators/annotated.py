@@ -28,6 +28,8 @@ def cluster_anndata(
     """
     if not hasattr(adata, "obsm"):
         raise TypeError(f"adata must be an AnnData, got {type(adata).__name__}")
+    if adata.isbacked and adata.is_view:
+        raise ValueError("a view of a backed AnnData cannot store the result; pass adata.to_memory()")
     matrix, genes = matrix_of(adata, layer, use_rep)
     X = matrix if genes is None else Named(matrix, genes)
     if model is None:

@@ -7,6 +7,8 @@ from scipy import sparse
 
 from fastdc.io.source import unique_names
 
+_MAX_LOGARITHM = 21  # log2 of counts per million stays below it
+
 
 def matrix_of(adata: Any, layer: str | None, use_rep: str | None) -> tuple[Any, list[str] | None]:
     """`X`, a layer or an entry of `obsm`, with its genes' names unless it is from `obsm`."""
@@ -25,21 +27,34 @@ def matrix_of(adata: Any, layer: str | None, use_rep: str | None) -> tuple[Any, 
 
 
 def holds_counts(matrix: Any) -> bool:
-    """Whether the first thousand rows are whole numbers from 0 up, as raw counts are."""
-    values = matrix[:1000].data if sparse.issparse(matrix) else matrix[:1000]
-    return bool(np.all(values >= 0) and np.all(values % 1 == 0))
+    """Whether some rows look like raw counts, which may have gaps or, once corrected, fractions."""
+    step = max(matrix.shape[0] // 1000, 1)
+    rows = sparse.csr_array(matrix[::step].astype(np.float32))
+    rows.data = np.nan_to_num(rows.data)
+    if np.any(rows.data < 0):
+        return False
+    if np.all(rows.data % 1 == 0):
+        return True
+    # Logarithms stay small, and scaling leaves even the commonest genes a variance of 1.
+    means = rows.mean(axis=0)
+    variances = (rows.power(2).mean(axis=0) - means**2)[np.argsort(-means)[:10]]
+    has_zeros = rows.count_nonzero() < 0.9 * np.prod(rows.shape)
+    return bool(has_zeros and rows.data.max() > _MAX_LOGARITHM and np.median(variances) > 4)
 
 
 def annotate(adata: Any, columns: dict[str, np.ndarray], obsm_key: str, embedding: np.ndarray) -> None:
-    """Store `columns` in `obs`. The first holds the labels, which become categories as in scanpy."""
+    """Store `columns` in `obs`. Labels, which are the whole numbers, become categories as in scanpy."""
     import pandas as pd  # comes with anndata
 
-    (key, labels), *scores = columns.items()
-    adata.obs[key] = pd.Categorical.from_codes(labels, [str(label) for label in range(labels.max() + 1)])
-    for name, values in scores:
-        adata.obs[name] = values
+    for name, values in columns.items():
+        if values.dtype.kind in "iu":
+            first = min(int(values.min()), 0)  # -1 is noise, where pandas would take it for a gap
+            names = [str(label) for label in range(first, int(values.max()) + 1)]
+            adata.obs[name] = pd.Categorical.from_codes(values - first, names)
+            adata.uns.pop(f"{name}_colors", None)  # scanpy's colours for an earlier clustering
+        else:
+            adata.obs[name] = values
     adata.obsm[obsm_key] = embedding
-    adata.uns.pop(f"{key}_colors", None)  # scanpy's colours for an earlier clustering
 
 
 def _entry(entries: Any, slot: str, key: str | None) -> Any:

@@ -1,12 +1,13 @@
 """Edge files: a list of (source, target, optional weight), or an adjacency matrix."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastdc.io.formats import input_format
+from fastdc.io.formats import TABLES, input_format
 from fastdc.io.matrices import read_matrix
 from fastdc.io.source import ReadOptions, Source, featureless
 
@@ -14,21 +15,27 @@ from fastdc.io.source import ReadOptions, Source, featureless
 class Graph(NamedTuple):
     adjacency: sparse.coo_array
     nodes: Source  # the data's rows or, with no data, the nodes that the edges name
-    notes: list[str]
 
 
-def read_edges(path: Path, nodes: Source | None, encoding: str = "utf-8") -> Graph:
+def read_edges(path: Path, nodes: Source | None, options: ReadOptions) -> Graph:
     """Read the edges between the rows of `nodes`. Direction and repeats are left to the estimator."""
     kind = input_format(path)
-    if kind in ("csv", "parquet"):
-        from fastdc.io.edge_table import read_edge_table  # needs the `tables` extra
+    if kind in TABLES:
+        from fastdc.io.edge_table import read_edge_table  # these need the `tables` extra
+        from fastdc.io.node_ids import number_nodes
 
-        ends, weights, nodes, notes = read_edge_table(path, kind, nodes, encoding)
+        # Where there is a data file, the options for text files are about that one.
+        own = ReadOptions(encoding=options.encoding, edge_columns=options.edge_columns) if nodes else options
+        header = own.header if options.edge_header is None else options.edge_header
+        edges = read_edge_table(path, kind, replace(own, header=header), nodes)
+        (ends, nodes), weights = number_nodes(path, edges, nodes, options), edges.weights
     elif kind in ("npy", "npz", "mtx"):
         ends, weights, size = _from_matrix(path, read_matrix(path, kind, ReadOptions()).matrix, nodes)
-        nodes, notes = nodes or featureless(np.arange(size)), []
+        if nodes is None and weights is None and 2 * len(named := np.unique(ends[ends >= 0])) < size:
+            ends, nodes = np.where(ends < 0, ends, np.searchsorted(named, ends)), featureless(named)  # ids
+        nodes = nodes or featureless(np.arange(size))
     else:
-        raise ValueError(f"--edges takes CSV, TSV, Parquet, .npy, .npz or .mtx, not {path}")
+        raise ValueError(f"--edges takes a table, .npy, .npz or .mtx, not {path}")
     size = nodes.matrix.shape[0]
     if len(outside := np.flatnonzero(((ends < 0) | (ends >= size)).any(axis=0))):
         source, target = ends[:, outside[0]]
@@ -42,7 +49,8 @@ def read_edges(path: Path, nodes: Source | None, encoding: str = "utf-8") -> Gra
         raise ValueError(f"{path}: edge {wrong[0] + 1:,}, from {source} to {target}, has {cause}")
     values = np.ones(ends.shape[1], np.float32) if weights is None else weights
     adjacency = sparse.coo_array((values, (ends[0], ends[1])), (size, size))
-    return Graph(adjacency, nodes, [*notes, f"Read {ends.shape[1]:,} edges among {size:,} nodes."])
+    nodes.notes.append(f"Read {ends.shape[1]:,} edges among {size:,} nodes.")
+    return Graph(adjacency, nodes)
 
 
 def _name(nodes: Source, row: int) -> str:

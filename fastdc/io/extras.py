@@ -2,7 +2,12 @@
 
 from importlib.util import find_spec
 
-MODULES = {"tables": ("duckdb", "pyarrow"), "anndata": ("anndata",), "plot": ("matplotlib", "jinja2", "PIL")}
+MODULES = {
+    "tables": ("pyarrow",),
+    "excel": ("python_calamine", "openpyxl", "pyarrow"),
+    "anndata": ("anndata", "h5py"),
+    "plot": ("matplotlib", "jinja2", "PIL"),
+}
 
 
 def require_extra(extra: str, purpose: str) -> None:

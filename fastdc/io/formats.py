@@ -10,13 +10,18 @@ SUFFIXES = {
     ".npz": "npz",
     ".mtx": "mtx",
     ".h5ad": "h5ad",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".csv": "csv",
-    ".tsv": "csv",
+    ".h5": "h5",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather"), "arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
 }
-EXTRAS = {"csv": "tables", "parquet": "tables", "h5ad": "anndata"}
-UNREADABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".h5", ".zip", ".pkl", ".pt", ".safetensors"}
+TABLES = ("csv", "excel", "parquet", "arrow", "jsonl")
+EXTRAS = dict.fromkeys(TABLES, "tables") | {"excel": "excel", "h5ad": "anndata", "h5": "anndata"}
+UNREADABLE = {".json", ".zip", ".pkl", ".pt", ".safetensors"}
+# These keep the Parquet files of rows that were since changed or deleted.
+VERSIONED = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
 def suffix_of(path: Path) -> str:
@@ -25,12 +30,16 @@ def suffix_of(path: Path) -> str:
 
 
 def input_format(path: Path) -> str:
-    """One of npy, npz, mtx, 10x, h5ad, parquet and csv. Unknown endings (.txt, .dat) count as csv."""
+    """10x, or one of the kinds in SUFFIXES. Unknown endings (.txt, .dat) count as csv."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     if tenx_files(path):
         return "10x"
     if path.is_dir():
+        for log in [log for log in VERSIONED if any(path.glob(log))]:
+            raise ValueError(
+                f"{path} is {VERSIONED[log]} table, whose files hold old rows too; export it first"
+            )
         if not parquet_files(path):
             raise ValueError(
                 f"{path} holds neither Parquet files nor a 10x matrix with barcodes and features"
@@ -41,7 +50,7 @@ def input_format(path: Path) -> str:
     elif path.stat().st_size == 0:
         raise ValueError(f"{path} is empty")
     elif suffix_of(path) in UNREADABLE:
-        raise ValueError(f"cannot read {path}: save it as CSV, TSV, Parquet, .npy, .npz, .mtx or .h5ad")
+        raise ValueError(f"cannot read {path}: save it as CSV, Parquet, JSON Lines (.jsonl), .npy or .h5ad")
     else:
         kind = SUFFIXES.get(suffix_of(path), "csv")
     if kind in EXTRAS:
@@ -50,12 +59,14 @@ def input_format(path: Path) -> str:
 
 
 def output_format(path: Path) -> str:
-    """One of csv, parquet and h5ad."""
+    """One of csv, excel, parquet and h5ad."""
     kind = SUFFIXES.get(suffix_of(path))
     if kind == "csv":
         return kind
-    if kind not in ("parquet", "h5ad") or path.suffix.lower() == ".gz":
-        raise ValueError(f"cannot write {path}: end its name in .csv, .tsv, .csv.gz, .parquet or .h5ad")
+    if kind is None or path.suffix.lower() not in (".xlsx", ".parquet", ".pq", ".h5ad"):
+        raise ValueError(
+            f"cannot write {path}: end its name in .csv, .tsv, .csv.gz, .xlsx, .parquet or .h5ad"
+        )
     require_extra(EXTRAS[kind], f"writing {path.name}")
     return kind
 

@@ -1,4 +1,4 @@
-"""Readers for files that hold one matrix: .npy, .npz, Matrix Market, 10x folders and .h5ad."""
+"""Readers for files that hold one matrix: .npy, .npz, Matrix Market, Cell Ranger's output and .h5ad."""
 
 import math
 import zipfile
@@ -17,6 +17,8 @@ def read_matrix(path: Path, kind: str, options: ReadOptions) -> Source:
     try:
         if kind == "10x":
             return _read_tenx(*tenx_files(path))
+        if kind == "h5":
+            return _read_tenx_h5(path)
         if kind == "h5ad":
             return _read_h5ad(path, options)
         return Source(load_matrix(path, kind))
@@ -53,7 +55,29 @@ def _read_tenx(matrix_file: Path, barcodes_file: Path, features_file: Path) -> S
         np.loadtxt(file, dtype=str, delimiter="\t", comments=None, ndmin=2, encoding="utf-8-sig")
         for file in (barcodes_file, features_file)
     )
-    counts = sparse.csr_array(io.mmread(matrix_file).T, dtype=np.float32)  # stored as genes × cells
+    return _cells(io.mmread(matrix_file), barcodes[:, 0], features)
+
+
+def _read_tenx_h5(path: Path) -> Source:
+    """Cell Ranger 3 and later write the group `matrix`; version 2 wrote a group for each genome."""
+    import h5py
+
+    with h5py.File(path) as file:
+        groups = [group for group in file.values() if isinstance(group, h5py.Group) and "barcodes" in group]
+        if len(groups) != 1:
+            raise ValueError(f"it holds {len(groups)} Cell Ranger matrices, not one")
+        (group,) = groups
+        stored = tuple(group[key][:] for key in ("data", "indices", "indptr"))
+        counts = sparse.csc_array(stored, tuple(group["shape"][:]))
+        counts.check_format()
+        keys = ("features/id", "features/name", "features/feature_type", "genes", "gene_names")
+        features = np.column_stack([group[key].asstr("utf-8")[:] for key in keys if key in group])
+        return _cells(counts, group["barcodes"].asstr("utf-8")[:], features)
+
+
+def _cells(genes_by_cells: Any, barcodes: np.ndarray, features: np.ndarray) -> Source:
+    """`features` has a row for each gene: its id, and then its symbol and its type if they are known."""
+    counts = sparse.csr_array(genes_by_cells.T, dtype=np.float32)
     if counts.shape != (len(barcodes), len(features)):
         raise ValueError(
             f"the matrix has {counts.shape[1]} genes × {counts.shape[0]} cells, "
@@ -67,7 +91,7 @@ def _read_tenx(matrix_file: Path, barcodes_file: Path, features_file: Path) -> S
     return Source(
         counts,
         unique_names(symbols.tolist()),
-        carried={"barcode": barcodes[:, 0]},
+        carried={"barcode": barcodes},
         id_column="barcode",
         is_counts=holds_counts(counts),
         notes=notes,

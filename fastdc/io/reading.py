@@ -1,22 +1,25 @@
 """One call that reads any supported file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from fastdc.io import matrices
-from fastdc.io.formats import input_format
+from fastdc.io.formats import TABLES, input_format
 from fastdc.io.source import ReadOptions, Source, as_text, find_columns, unique_names
 
 # The formats to which each option applies. Elsewhere it is refused, so that it is never ignored.
 APPLIES_TO = {
-    "id": ("csv", "parquet", "h5ad", "10x"),
-    "labels": ("csv", "parquet", "h5ad"),
-    "one_hot": ("csv", "parquet"),
+    "id": (*TABLES, "h5ad", "10x", "h5"),
+    "labels": (*TABLES, "h5ad"),
+    "one_hot": TABLES,
     "separator": ("csv",),
-    "decimal": ("csv",),
-    "header": ("csv",),
+    "quote": ("csv",),
+    "decimal": ("csv", "excel"),
+    "header": ("csv", "excel"),
+    "sheet": ("excel",),
     "layer": ("h5ad",),
     "use_rep": ("h5ad",),
 }
@@ -28,23 +31,25 @@ def read_source(path: Path, options: ReadOptions) -> Source:
     for name, kinds in APPLIES_TO.items():
         if getattr(options, name) is not None and kind not in kinds:
             raise ValueError(f"--{name.replace('_', '-')} applies to {', '.join(kinds)} input, not to {path}")
-    if kind in ("csv", "parquet"):
+    if kind in TABLES:
         source = _read_table(path, kind, options)
     else:
         source = matrices.read_matrix(path, kind, options)
         _select_columns(source, options)
     if source.matrix.shape[0] == 0:
         raise ValueError(f"{path} has 0 rows of data")
-    return _transposed(source) if options.transpose else source
+    return _transposed(source, kind) if options.transpose else source
 
 
 def _read_table(path: Path, kind: str, options: ReadOptions) -> Source:
     # Imported here because they need the `tables` extra.
-    from fastdc.io.csv_table import CsvTable
-    from fastdc.io.parquet_table import ParquetTable
     from fastdc.io.tables import read_table
+    from fastdc.io.text_table import open_grid, text_table
+    from fastdc.io.typed_table import typed_table
 
-    return read_table(CsvTable(path, options) if kind == "csv" else ParquetTable(path), options)
+    if kind in ("csv", "excel"):
+        return read_table(text_table(open_grid(path, kind, options), options), options)
+    return read_table(typed_table(path, kind, options.encoding), options)
 
 
 def _select_columns(source: Source, options: ReadOptions) -> None:
@@ -59,22 +64,35 @@ def _select_columns(source: Source, options: ReadOptions) -> None:
         ignored = set(find_columns(options.ignore, names, "--ignore"))
         chosen = find_columns(options.columns, names, "--columns") or range(len(names))
         kept = [position for position in chosen if position not in ignored]
+        for position in sorted(ignored):
+            column = source.matrix[:, [position]]
+            *_, name = unique_names([*source.carried, names[position]])
+            source.carried[name] = (column.toarray() if sparse.issparse(column) else np.asarray(column))[:, 0]
         source.matrix = source.matrix[:, kept]
         source.columns = source.columns and [names[position] for position in kept]
 
 
-def _transposed(source: Source) -> Source:
+def _transposed(source: Source, kind: str) -> Source:
     """Columns become rows under their names, and the ids name the new columns."""
     if source.categories or source.label_column:
         raise ValueError("--transpose cannot be combined with --labels or --one-hot")
     names = unique_names(as_text(source.carried[source.id_column])) if source.id_column else None
-    carried = {"id": np.array(source.columns)} if source.columns and source.has_header else {}
-    matrix = source.matrix.T
-    return Source(
-        matrix.tocsr() if sparse.issparse(matrix) else matrix,
-        names,
+    ids = np.array(source.columns, object) if source.columns and source.has_header else None
+    matrix = source.matrix.T.tocsr() if sparse.issparse(source.matrix) else source.matrix.T
+    if kind in ("csv", "excel") and ids is not None:
+        from fastdc.io.totals import find_totals
+
+        totals, said = find_totals(matrix, [ids])
+        source.doubts += said
+        if totals:
+            matrix, ids = np.delete(matrix, totals, axis=0), np.delete(ids, totals)
+    carried = {} if ids is None else {"id": ids}
+    return replace(
+        source,
+        matrix=matrix,
+        columns=names,
         carried=carried,
         id_column="id" if carried else None,
-        is_counts=source.is_counts,
-        notes=source.notes,
+        has_header=True,
+        annotated=None,
     )

@@ -24,10 +24,18 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     header: bool | None = None
+    quote: str | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
     layer: str | None = None
     use_rep: str | None = None
+    has_edges: bool = False  # so the rows need no features
+    edge_columns: Sequence[str] = ()
+    edge_header: bool | None = None
+    bipartite: bool | None = None
+    is_prediction: bool = False
     model_columns: Sequence[str] = ()  # what a fitted model asks for, in place of any guess
+    model_decimal: str | None = None
 
 
 @dataclass
@@ -41,9 +49,11 @@ class Source:
     id_column: str | None = None  # these two are keys of `carried`
     label_column: str | None = None
     has_header: bool = True  # False where `columns` only numbers them
+    decimal: str | None = None
     is_counts: bool = False
     annotated: Any = None  # the AnnData of an .h5ad file
     notes: list[str] = field(default_factory=list)  # each choice that the reader made for the user
+    doubts: list[str] = field(default_factory=list)  # the guesses that could change the result
 
 
 def featureless(ids: Sequence[Any] | np.ndarray) -> Source:
@@ -61,7 +71,7 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def find_columns(wanted: Iterable[str], names: Sequence[str], option: str) -> list[int]:
+def find_columns(wanted: Iterable[str], names: Sequence[str], option: str, what: str = "column") -> list[int]:
     """The positions of `wanted`. An exact name wins; `a,b` stands for two unless it is a name."""
     exact = {name: position for position, name in enumerate(names)}
     found = []
@@ -71,7 +81,7 @@ def find_columns(wanted: Iterable[str], names: Sequence[str], option: str) -> li
             if len(matches) != 1:
                 close = difflib.get_close_matches(part, names, n=1)
                 hint = f"did you mean {close[0]!r}?" if close else f"there are: {listed(names) or 'none'}"
-                raise ValueError(f"{option}: no column is named {part!r}; {hint}")
+                raise ValueError(f"{option}: no {what} is named {part!r}; {hint}")
             found += matches
     return list(dict.fromkeys(found))
 

@@ -21,7 +21,11 @@ FORMULA = re.compile(r"(?![+-]?[\d.,]+([eE][+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 def check_output(path: Path, source: Source) -> None:
     """Refuse, before a fit, what the format could not hold after it."""
-    if output_format(path) == "h5ad" and source.annotated is None:
+    if (kind := output_format(path)) == "excel":
+        from fastdc.io.excel import check_sheet
+
+        check_sheet(source)
+    elif kind == "h5ad" and source.annotated is None:
         for name in source.carried:
             if "/" in name or name in ("_index", "."):
                 raise ValueError(f".h5ad cannot hold a column named {name!r}; write CSV or Parquet")
@@ -40,6 +44,10 @@ def write_labels(
             _write_h5ad(partial, source, renamed, results, embedding)
         elif kind == "parquet":
             _write_parquet(partial, carried, results)
+        elif kind == "excel":
+            from fastdc.io.excel import write_sheet
+
+            write_sheet(partial, carried | {name: _rounded(values) for name, values in results.items()})
         elif guarded := _write_csv(partial, path, carried, results):
             notes.append(
                 f"Put an apostrophe before {guarded:,} cell(s) that a spreadsheet would run as a formula; "
@@ -109,6 +117,9 @@ def _write_h5ad(
             values = np.asarray(column)
             annotated.obs[name] = values if values.dtype.kind in "biuf" else as_text(column)
     annotated.obs = annotated.obs.rename(columns=renamed)
+    for frame in (annotated.obs, annotated.var, *([annotated.raw.var] if annotated.raw else [])):
+        # Seurat's converter leaves a column of this name, which anndata reads but refuses to write.
+        frame.rename(columns={"_index": _free_name("index", dict.fromkeys(frame))}, inplace=True)
     annotate(annotated, results, "X_fastdc", embedding)
     with anndata.settings.override(allow_write_nullable_strings=True):
         annotated.write_h5ad(partial)

@@ -58,7 +58,7 @@ def test_help_and_mistakes_import_neither_torch_nor_numpy(arguments):
 
 
 def test_demo_and_npy_need_no_extras(run, monkeypatch):
-    for module in ("duckdb", "anndata", "matplotlib", "jinja2"):
+    for module in ("openpyxl", "anndata", "matplotlib", "jinja2"):
         monkeypatch.setitem(sys.modules, module, None)
     ours, kmeans = (line.split() for line in run("demo").out.splitlines())
     assert float(ours[2]) > float(kmeans[2]) > 0.7
@@ -153,7 +153,7 @@ def test_a_graph_with_text_ids_isolated_nodes_and_loops(run, table):
         ("predict data.csv data.npy -o out.csv", 1, "data.csv"),
         ("fit data.csv -o out.csv --report absent/r.html", 1, "absent does not exist"),
         ("fit data.csv --model parts", 1, "is a folder"),
-        ("fit data.csv -o out.xlsx", 1, ".parquet or .h5ad"),
+        ("fit data.csv -o out.ods", 1, ".parquet or .h5ad"),
         ("fit data.csv -o out.csv --labels knd", 1, "did you mean 'kind'"),
         ("fit data.csv -o out.csv --columns a kind", 1, "column 'kind' holds"),
         ("fit data.csv -o out.csv --set speed=11", 1, "no parameter 'speed'"),
@@ -191,3 +191,40 @@ def test_the_estimators_refusals_and_ctrl_c_leave_no_traceback(run, monkeypatch)
     monkeypatch.setattr("fastdc.pipeline.fit.fit", interrupt)
     assert run("fit data.npy -o out.csv -q", 130).err == "fastdc: interrupted\n"
     assert not Path("out.csv").exists()
+
+
+def test_predict_keeps_the_fits_decimal_mark_header_and_categories(run):
+    sales = (np.array([400, 4000, 40_000])[Y] + np.arange(150) % 7).tolist()
+    lines = [f"{'AB'[row % 2]};{value:,}".replace(",", ".") for row, value in enumerate(sales)]
+    Path("sales.csv").write_text("\n".join(["plan;2024", *lines]))
+    run(f"fit sales.csv -k 3 --header yes --decimal , --one-hot -o out.csv --model m {SHORT}")
+    row = int(np.argmax(sales))
+    Path("one.csv").write_text(f"Plan;2024;more\n{lines[row].lower()};5.5\n")
+    assert "unseen" not in run("predict m one.csv -o one.xlsx").err
+    (found,) = pd.read_excel("one.xlsx").itertuples()
+    assert (found.cluster, found.more) == (clusters("out.csv")[row], 5.5)
+
+
+def test_quiet_still_prints_guesses_and_unchosen_columns_are_written(run, table):
+    table.assign(rank=range(150)).to_csv("data.csv", index=False)
+    assert "rank (a counter)" in run(f"fit data.csv -k 3 -o out.csv -q {SHORT}").err
+    err = run(f"fit data.csv -k 3 -o out.csv --columns a b --set max_samples=100 {SHORT}").err
+    assert "a sample of 100 rows" in err
+    assert list(pd.read_csv("out.csv"))[:5] == ["id", "<b>", "d", "kind", "rank"]
+
+
+def test_labels_and_model_outlive_an_output_that_fails(run, monkeypatch, tmp_path):
+    def refuse(*_, **__):
+        raise TypeError("no such type")
+
+    monkeypatch.setattr(anndata.AnnData, "write_h5ad", refuse)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    rescued = run(f"fit data.npy -k 3 -o out.h5ad --model m {SHORT}", 1).err.split()[-1]
+    np.testing.assert_array_equal(clusters(rescued), fastdc.load("m").predict(X))
+    assert "cannot write there" in run(f"fit data.npy -o {'n' * 250}.csv", 1).err
+
+
+def test_a_view_of_a_backed_anndata_is_refused_before_the_fit():
+    anndata.AnnData(X).write_h5ad("data.h5ad")
+    with pytest.raises(ValueError, match="to_memory"):
+        fastdc.cluster_anndata(anndata.read_h5ad("data.h5ad", backed="r")[:50], 3)

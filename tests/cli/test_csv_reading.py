@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastdc.io.grid import Grid
+from fastdc.io import delimited
 from fastdc.io.reading import read_source
 from fastdc.io.source import ReadOptions, as_text
 
@@ -23,6 +23,10 @@ BARE = [line.partition(",")[2] for line in BODY]
 
 def european(lines):
     return [line.replace(",", ";").replace(".", ",") for line in lines]
+
+
+def total(values, label):
+    return ",".join([label, *(f"{value:.4f}" for value in values.sum(axis=0))])
 
 
 def with_income(spell):
@@ -43,6 +47,19 @@ SAME_TABLE = {
     "semicolons and decimal commas": european([HEADER, *BODY]),
     "tabs": [line.replace(",", "\t") for line in [HEADER, *BODY]],
     "spaces": [line.replace(",", " ") for line in [HEADER, *BODY]],
+    "aligned": ["".join(f"{cell:>12}" for cell in line.split(",")) for line in [HEADER, *BODY]],
+    "mixed line ends": [line + "\r" * (row % 2) for row, line in enumerate([HEADER, *BODY])],
+    "CR": ["\r".join([HEADER, *BODY])],
+    "totals first": [HEADER, total(VALUES, "All"), *BODY],
+    "subtotals": [
+        HEADER,
+        *BODY[:12],
+        total(VALUES[:12], "North total"),
+        *BODY[12:],
+        total(VALUES[12:], "South total"),
+        total(VALUES, "Grand Total"),
+        total(VALUES / 30, "Average"),
+    ],
     "BOM": ["\ufeff" + HEADER, *BODY],
     "CRLF": [line + "\r" for line in [HEADER, *BODY]],
     "title": ["Customers, by region", "", HEADER, *BODY],
@@ -53,7 +70,7 @@ SAME_TABLE = {
     "blank rows": ["", HEADER, *BODY[:9], "", ",,,", "  ", *BODY[9:], ",,,", ""],
     "trailing separators": [line + "," for line in [HEADER, *BODY]],
     "groups and units": [",money,person,person", HEADER, ",EUR,points,points", *BODY],
-    "totals": [HEADER, *BODY, "Total," + ",".join(f"{total:.2f}" for total in VALUES.sum(axis=0))],
+    "totals": [HEADER, *BODY, total(VALUES, "Total")],
     "R's row names": ["income,score,age", *BODY],
     "grouped digits": with_income(lambda value: f"{value:,.2f}"),
     "currency": with_income(lambda value: f"${value:,.2f}"),
@@ -100,7 +117,7 @@ def test_compression_and_odd_names(read):
         np.testing.assert_array_equal(read(content, name=name).matrix, VALUES)
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le", "utf-32", "cp850", "gb18030"])
 def test_another_encoding_is_named_and_then_read(read, encoding):
     content = "\n".join([HEADER.replace("age", "âge"), *BODY]).encode(encoding)
     with pytest.raises(ValueError, match="--encoding"):
@@ -125,7 +142,9 @@ def test_an_ambiguous_comma_is_refused_until_the_user_decides(read):
         ([HEADER, *BODY, "x,1,2,3,4"], "row 31 has more cells"),
         ([HEADER, *BODY[:5], '"open,1,2,3', *BODY[5:]], "quote"),
         (["x", "1,5", "2,25", "3,5"], "one number or two"),
-        (["a    b", "1.5  2", "12.5 3", "2.5  4"], "runs of spaces"),
+        ([HEADER + ",extra", *BODY], "header has 5 names, but the rows have 4"),
+        (["income,score", *BARE], "header has 2 names, but the rows have 3"),
+        ([HEADER, *BODY[:5], '"Big" Joe,1,2,3'], "line 7 has a stray quote"),
         (["a;b", "1.5;2,5", "2.5;3,5"], "decimal point.*decimal comma"),
     ],
 )
@@ -145,7 +164,7 @@ def test_a_gap_or_stray_word_is_named_and_never_drops_its_column(read, cell, row
         read(lines)
     source = read(lines, allow_gaps=True)
     assert np.argwhere(np.isnan(source.matrix)).tolist() == [[row, 1]]
-    assert any("column 'score'" in note for note in source.notes)
+    assert any("column 'score'" in note for note in source.doubts)
 
 
 def test_faults_far_below_the_rows_that_were_sniffed(read):
@@ -153,7 +172,7 @@ def test_faults_far_below_the_rows_that_were_sniffed(read):
     assert as_text(read([*lines, '1,2,"a, ""b""\nc"']).carried["note"])[-1] == 'a, "b"\nc'
     with pytest.raises(ValueError, match=r"row 25,001, column 'b' holds 'oops'"):
         read([*lines, "1,oops,x"])
-    with pytest.raises(ValueError, match="25002"):
+    with pytest.raises(ValueError, match="row 25,001 has more cells"):
         read([*lines, "1,2,x,y"])
 
 
@@ -215,14 +234,6 @@ def test_transpose_turns_names_into_ids(read):
     assert (source.columns, as_text(source.carried["id"])) == (IDS, NAMES)
 
 
-def test_duckdb_may_not_fetch_extensions(tmp_path):
-    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
-    query = (
-        "SELECT current_setting('autoinstall_known_extensions'), current_setting('autoload_known_extensions')"
-    )
-    assert Grid(tmp_path / "a.csv")._connection.sql(query).fetchall() == [(False, False)]
-
-
 TEXT = st.text("ab ,;\t|\"'\n#=<é\\", max_size=8).map(lambda text: f"x{text}y")
 
 
@@ -237,3 +248,66 @@ def test_any_text_that_a_csv_writer_saves_comes_back(tmp_path_factory, name, tex
     source = read_source(path, ReadOptions())
     np.testing.assert_array_equal(source.matrix, VALUES[:8])
     assert as_text(source.carried[name]) == texts
+
+
+@pytest.mark.parametrize("block_bytes", [1, 1 << 20])
+@settings(max_examples=25)
+@given(texts=st.lists(TEXT, min_size=30, max_size=30), is_quoted=st.booleans())
+def test_cells_come_back_wherever_blocks_end(tmp_path_factory, block_bytes, texts, is_quoted):
+    text, texts = io.StringIO(), [cell * 40 for cell in texts]
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL if is_quoted else csv.QUOTE_MINIMAL)
+    writer.writerows([[*NAMES, "note"], *([*row, cell] for row, cell in zip(VALUES, texts, strict=True))])
+    path = tmp_path_factory.mktemp("blocks") / "data.csv"
+    path.write_bytes((text.getvalue() + text.getvalue().partition("\n")[2] * 3).encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+        source = read_source(path, ReadOptions())
+    np.testing.assert_array_equal(source.matrix, np.tile(VALUES, (4, 1)))
+    assert as_text(source.carried["note"]) == texts * 4
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize(("opens", "closes"), [(0, 1), (3, 20), (28, 29), (5, None)])
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_stray_quote_is_named_and_can_be_read_as_text(read, separator, opens, closes, is_last):
+    names = ['"' * (row == opens) + f"part{row}" + '"' * (row == closes) for row in range(30)]
+    rows = [["name", *NAMES], *([name, *line.split(",")] for name, line in zip(names, BARE, strict=True))]
+    lines = [separator.join(row[is_last:] + row[:is_last]) for row in rows]
+    with pytest.raises(ValueError, match="--quote none"):
+        read(lines)
+    assert as_text(read(lines, quote="none").carried["name"]) == names
+
+
+def test_quotes_as_r_escapes_them_and_a_huge_cell(read):
+    notes = ['a "b" c', "x" * 3_000_000, *IDS[2:]]
+    quoted = ['"{}"'.format(note.replace('"', '\\"')) for note in notes]
+    lines = [f'"{row}" {line.replace(",", " ")} {quoted[row]}' for row, line in enumerate(BARE)]
+    source = read(['"income" "score" "age" "note"', *lines])
+    np.testing.assert_array_equal(source.matrix, VALUES)
+    assert (source.columns, as_text(source.carried["note"])) == (NAMES, notes)
+
+
+@pytest.mark.parametrize("separator", ";\t,")
+def test_dots_that_may_group_thousands_are_asked_about(read, separator):
+    lines = [f"a{separator}b", *(f"k{cell}{separator}{cell}" for cell in ("512", "3.010", "12.400"))]
+    with pytest.raises(ValueError, match=r"'3\.010' in column 'b'.*--decimal"):
+        read(lines)
+    assert read(lines, decimal=",").matrix[:, 0].tolist() == [512, 3010, 12400]
+    assert read([*lines, f"x{separator}1.000.000"]).matrix[1, 0] == 3010
+    assert read([*lines, f"x{separator}0.5"]).matrix[1, 0] == 3.01
+
+
+def test_every_row_that_is_left_out_or_in_doubt_is_reported(read):
+    lines = [HEADER, *BODY[:9], "", ",,,", "Total,1.5,2.5,3.5", *BODY[9:], total(VALUES, "Total"), ""]
+    source = read(lines)
+    assert len(source.matrix) == 31
+    assert [doubt.split(",")[0] for doubt in source.doubts] == [
+        "Skipped 2 blank row(s) of data.csv.",
+        "Left out row(s) 32",
+        "Kept row(s) 10",
+    ]
+
+
+def test_a_column_of_totals_is_no_row_once_transposed(read):
+    lines = [f"{line},{row.sum():.2f}" for line, row in zip(BODY, VALUES, strict=True)]
+    assert as_text(read([f"{HEADER},Total", *lines], transpose=True).carried["id"]) == NAMES

@@ -1,0 +1,72 @@
+"""A table's roles in the command: the user's options and a model's columns first, then the judged ones."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from fastdc.data import roles
+from fastdc.data.roles import Column
+from fastdc.data.vectors import vector_spans
+from fastdc.io.source import ReadOptions, find_columns, listed
+
+
+@dataclass
+class Choices:
+    numbers: list[int] = field(default_factory=list)  # scalars and vectors
+    categories: list[int] = field(default_factory=list)
+    carried: dict[int, str] = field(default_factory=dict)  # every column but the numbers, with the reason
+    id: int | None = None
+    labels: int | None = None
+    doubts: list[str] = field(default_factory=list)
+
+    def describe(self, names: Sequence[str], only: Collection[int] | None = None) -> str:
+        hints = {roles.CATEGORIES: "categories; see --one-hot"}
+        shown = self.carried if only is None else only
+        return listed([f"{names[at]} ({hints.get(self.carried[at], self.carried[at])})" for at in shown], 40)
+
+
+def choose(columns: Sequence[Column], options: ReadOptions) -> Choices:
+    names, chosen = [column.name for column in columns], Choices()
+    given = dict.fromkeys(find_columns(options.ignore, names, "--ignore"), "--ignore")
+    if options.labels:
+        chosen.labels = find_columns([options.labels], names, "--labels")[0]
+        given[chosen.labels] = "--labels"
+    if options.id:
+        chosen.id = find_columns([options.id], names, "--id")[0]
+        given[chosen.id] = "--id"
+    named = find_columns(options.columns, names, "--columns")
+    chosen.categories = find_columns(options.one_hot or (), names, "--one-hot")
+    for at in given.keys() & {*named, *chosen.categories}:
+        raise ValueError(f"column {names[at]!r} is given to {given[at]}, so it cannot be clustered on")
+
+    # Transposed, the columns of numbers past the first are items, whatever their names.
+    items = {at for at, c in enumerate(columns) if options.transpose and at and c.kind == "number"}
+    decided = {*given, *chosen.categories, *(at for at in items if len(columns[at].values))}
+    reasons = roles.set_aside(columns, decided)
+    if options.one_hot is not None and not options.one_hot:
+        chosen.categories = [at for at in named or sorted(reasons) if reasons.get(at) == roles.CATEGORIES]
+    given |= dict.fromkeys(chosen.categories, "--one-hot")
+    is_judged = not (named or options.model_columns or (options.is_prediction and options.one_hot))
+    if is_judged:
+        named = [at for at in range(len(names)) if at not in reasons]
+    elif not named:
+        known = {*options.model_columns, *vector_spans(options.model_columns)}
+        named = [at for at, name in enumerate(names) if name in known]
+    chosen.numbers = [at for at in named if at not in given]
+    rest = sorted(set(range(len(names))).difference(chosen.numbers))
+    chosen.carried = {at: given.get(at) or reasons.get(at, "not chosen") for at in rest}
+
+    if is_judged:
+        guesses = [at for at in rest if columns[at].kind == "number" and at in reasons]
+        guesses = [at for at in guesses if reasons[at] not in (roles.INDEX, roles.EMPTY)]
+        if guesses := [at for at in guesses if names[at].lower() != "id"]:
+            chosen.doubts.append(f"Not clustering on {chosen.describe(names, guesses)}; see --columns.")
+        if doubtful := roles.doubtful([columns[at] for at in chosen.numbers if at not in items]):
+            chosen.doubts.append(
+                f"Clustering on {listed(doubtful)}, which may be ids or times; see --ignore."
+            )
+    if chosen.id is None:
+        keys = [at for at in rest if reasons.get(at) in roles.KEYS and columns[at].is_distinct]
+        chosen.id = min(keys, key=lambda at: (reasons[at] != roles.ID, columns[at].is_index), default=None)
+    if chosen.id is None and options.transpose:
+        chosen.id = next(iter(rest), None)  # gene symbols repeat
+    return chosen
