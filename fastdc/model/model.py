@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 
 from fastdc.data.columns import Columns
-from fastdc.data.rows import NUMBERS_PER_CHUNK, Rows, as_rows
+from fastdc.data.rows import NUMBERS_PER_CHUNK, Rows
 from fastdc.egae.network import NodeEncoder
 from fastdc.graph.adjacency import optional_adjacency, tempered
 from fastdc.graph.smoothing import Graph
@@ -89,7 +89,7 @@ class Model:
                 raise ValueError(
                     "this EGAE was fitted on a graph: pass adjacency= with the edges among X's rows"
                 )
-        rows = self.columns.align(as_rows(query.X), self.estimator, counts.genes.numpy() if counts else None)
+        rows = self.columns.align(query.X, self.estimator, counts.genes.numpy() if counts else None)
         edges = optional_adjacency(query.adjacency, query.edge_weight, len(rows))
         return rows, tempered(edges) if edges is not None and self.resolved["init"] == "smoothing" else edges
 

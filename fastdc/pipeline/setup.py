@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from fastdc.data.columns import Columns
+from fastdc.data.columns import Columns, feature_rows
 from fastdc.data.order import take_census
-from fastdc.data.rows import Rows, as_rows
+from fastdc.data.rows import Rows
 from fastdc.graph.adjacency import optional_adjacency, tempered
 from fastdc.graph.given import read_neighbors
 from fastdc.pipeline.config import Config, configure
@@ -116,11 +116,12 @@ def prepared(edges: sparse.csr_array, config: Config) -> sparse.csr_array:
 def _read(request: Request) -> tuple[Columns, Rows, sparse.csr_array | None]:
     """A graph without features gets rows of no columns."""
     has_features = request.X is not None or request.estimator != "EGAE"
-    rows = as_rows(request.X) if has_features else None
+    one_hot, has_edges = request.parameters["one_hot"], request.adjacency is not None
+    rows = feature_rows(request.X, one_hot, has_edges) if has_features else None
     edges = optional_adjacency(request.adjacency, request.edge_weight, None if rows is None else len(rows))
     if rows is None:
         if edges is None or not edges.nnz:
             raise ValueError("EGAE needs features in X, or an adjacency with at least one edge")
         rows = Rows(np.empty((edges.shape[0], 0), np.float32))
-    columns = Columns.fit(rows, request.parameters["one_hot"], request.parameters["missing"])
+    columns = Columns.fit(rows, one_hot, request.parameters["missing"])
     return columns, columns.align(rows), edges

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from fastdc.data.rows import Rows, as_rows
+from fastdc.data.rows import Rows
 from fastdc.features.inputs import Inputs
 from fastdc.features.scaling import FeatureConfig, Scaling
 from fastdc.plot.evidence import nearest
@@ -31,7 +31,7 @@ def fitted_labels(model: Any) -> np.ndarray:
 
 def fitted_rows(model: Any, X: Any) -> Rows:
     """`X` with the model's columns, text encoded and gaps filled, in its own units."""
-    rows = model._model.columns.align(as_rows(X))
+    rows = model._model.columns.align(X)
     if len(rows) != len(model.labels_):
         raise ValueError(f"X has {len(rows):,} rows, but the model was fitted on {len(model.labels_):,}")
     return rows
