@@ -12,7 +12,7 @@ from scipy import sparse
 from fastdc.data.blocks import densify
 from fastdc.data.categories import flags_of, levels_of
 from fastdc.data.frames import as_frame
-from fastdc.data.roles import MAX_CATEGORIES
+from fastdc.data.roles import MAX_CATEGORIES, are_positions
 from fastdc.data.rows import Named, Rows, as_rows
 from fastdc.data.vectors import vector_spans
 from fastdc.runtime.state_file import storable
@@ -98,11 +98,9 @@ class Columns:
         return as_rows(Named(*frame.split(numbers, [name for name in self.levels if name in frame.names])))
 
     def _matches_by_name(self, names: Sequence[str] | None) -> bool:
-        """A frame's default 0, 1, 2, ... count as names only where the other side has them too."""
         if self.names is None or names is None:
             return False
-        is_default = any(side and list(side) == [*map(str, range(len(side)))] for side in (self.names, names))
-        return not (is_default and set(self.names).isdisjoint(names))
+        return not (set(self.names).isdisjoint(names) and any(map(are_positions, (self.names, names))))
 
     def _encoded(self, rows: Rows) -> Rows:
         if absent := [name for name in self.levels if name not in rows.categories]:

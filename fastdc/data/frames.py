@@ -1,6 +1,5 @@
 """A pandas, Polars or Arrow frame as a matrix of numbers, with columns of categories beside it."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from decimal import Decimal
@@ -13,8 +12,6 @@ import numpy as np
 from fastdc.data import roles
 from fastdc.data.roles import Column
 from fastdc.data.vectors import element_names, numbers_in, stack_vectors
-
-_NUMERAL = re.compile(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*")
 
 
 def as_frame(X: Any) -> "Frame | None":
@@ -66,10 +63,10 @@ class Frame:
             if one_hot is True and reason == roles.CATEGORIES:
                 encoded.append(self.names[at])
                 continue
-            if reason in (roles.CATEGORIES, roles.TEXT):
-                _check_is_text(columns[at])
             hint = "; see one_hot" if reason == roles.CATEGORIES else ""
             left_out.append(f"{self.names[at]!r} ({reason}{hint})")
+        aside = {at: reason for at, reason in reasons.items() if self.names[at] not in encoded}
+        roles.check_text(columns, aside, "convert it to numbers, drop it, or name it in one_hot")
         if left_out:
             warnings.warn(f"not clustering on {', '.join(left_out[:40])}", stacklevel=2)
         if doubtful := roles.doubtful(numbers):
@@ -132,11 +129,3 @@ class Frame:
             return roles.text_column(name, [*map(str, cells)])
         lengths = np.array([len(numbers_in(cell)) for cell in cells[:50]])
         return Column(name, "vector" if np.median(lengths) else "other", lengths)
-
-
-def _check_is_text(column: Column) -> None:
-    """One stray word makes a frame's whole column text, and that must not pass for a reason to drop it."""
-    stray = [cell for cell in column.values if not _NUMERAL.fullmatch(cell)]
-    if 2 * len(stray) < len(column.values) and (stray or not all(map(str.isdigit, column.values))):
-        cause = f"holds {stray[0][:40]!r} among its numbers" if stray else "holds numbers as text"
-        raise ValueError(f"column {column.name!r} {cause}; convert it to numbers, drop it, or one_hot it")

@@ -17,7 +17,7 @@ EMBEDDING_WIDTH = 5  # shorter vectors, such as places and colours, are measurem
 
 # The reasons that callers tell apart.
 KEYS = ID, INDEX, COUNTER, CODE, TEXT = "an id", "an index", "a counter", "a code", "text"
-CATEGORIES, EMPTY = "categories", "empty"
+CATEGORIES, EMPTY = "categories", "empty in the first rows"
 
 ID_WORDS = {"id", "uid", "uuid", "guid", "hash"}
 CODE_WORDS = {"sku", "zip", "zipcode", "postcode", "phone", "barcode", "isbn", "ean", "upc", "ssn"}
@@ -35,6 +35,7 @@ TIME_WORDS = set(
 _LINKS = {"per", "by", "to", "since", "until", "before", "after"}  # sales_to_date are sales
 _JOINED = re.compile(rf"\b({'|'.join(THINGS | CODE_WORDS)})({'|'.join(ID_WORDS | NUMBER_WORDS)})\b")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)")
+_NUMERAL = re.compile(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*")
 _RESULTS = {"cluster", "confidence", "outlier_score"}
 
 
@@ -71,6 +72,11 @@ def head_rows(width: int) -> int:
     return min(max(400_000 // max(width, 1), 500), 20_000)
 
 
+def are_positions(names: Sequence[str]) -> bool:
+    """A frame's default 0, 1, 2, ... count as names only where the other side has them too."""
+    return len(names) > 0 and list(names) == [*map(str, range(len(names)))]
+
+
 def words(name: str) -> list[str]:
     """`CustomerID`, `customer_id` and `customerid` all give customer and id."""
     found = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#", name)).lower()
@@ -102,6 +108,17 @@ def set_aside(table: Sequence[Column], decided: Collection[int] = ()) -> dict[in
     shuffled = [at for at, column in left.items() if column.kind == "number" and _is_dealt_out(column.values)]
     are_ranks = len(shuffled) > 2 or (len(shuffled) == len(left) and not decided)
     return reasons if are_ranks else reasons | dict.fromkeys(shuffled, COUNTER)
+
+
+def check_text(table: Sequence[Column], reasons: dict[int, str], advice: str) -> None:
+    """One stray word makes a typed column text, and that must not pass for a reason to leave it out."""
+    if any(column.width >= EMBEDDING_WIDTH for column in table):
+        return
+    for column in [table[at] for at, reason in reasons.items() if reason in (TEXT, CATEGORIES)]:
+        stray = [cell for cell in column.values if not _NUMERAL.fullmatch(cell)]
+        if 2 * len(stray) < len(column.values) and (stray or not all(map(str.isdigit, column.values))):
+            cause = f"holds {stray[0][:40]!r} among its numbers" if stray else "holds numbers as text"
+            raise ValueError(f"column {column.name!r} {cause}; {advice}")
 
 
 def doubtful(features: Sequence[Column]) -> list[str]:

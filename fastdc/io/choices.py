@@ -56,7 +56,9 @@ def choose(columns: Sequence[Column], options: ReadOptions) -> Choices:
     chosen.carried = {at: given.get(at) or reasons.get(at, "not chosen") for at in rest}
 
     if is_judged:
-        guesses = [at for at in rest if columns[at].kind == "number" and at in reasons]
+        aside = {at: reason for at, reason in reasons.items() if at not in given}
+        roles.check_text(columns, aside, "give it to --columns or to --ignore")
+        guesses = [at for at in aside if columns[at].kind == "number" or _is_digits(columns[at], aside[at])]
         guesses = [at for at in guesses if reasons[at] not in (roles.INDEX, roles.EMPTY)]
         if guesses := [at for at in guesses if names[at].lower() != "id"]:
             chosen.doubts.append(f"Not clustering on {chosen.describe(names, guesses)}; see --columns.")
@@ -70,3 +72,7 @@ def choose(columns: Sequence[Column], options: ReadOptions) -> Choices:
     if chosen.id is None and options.transpose:
         chosen.id = next(iter(rest), None)  # gene symbols repeat
     return chosen
+
+
+def _is_digits(column: Column, reason: str) -> bool:
+    return reason in (roles.TEXT, roles.CATEGORIES) and all(map(str.isdigit, column.values))

@@ -40,6 +40,13 @@ def open_as_utf8(path: Path, encoding: str) -> Iterator[Any]:
         raise ValueError(f"cannot read {path}: {error}") from error
 
 
+def arrow_copy(data: bytes) -> pa.Buffer:
+    """Arrow's threads may release their input late, which aborts an exiting Python if it owns the bytes."""
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return buffer
+
+
 class DelimitedGrid(Grid):
     separator: str
 
@@ -106,7 +113,7 @@ class DelimitedGrid(Grid):
         names = [str(column) for column in range(width)]
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(block),
+                arrow_copy(block),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1024 * width)),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator, quote_char=is_quoted and '"', ignore_empty_lines=False

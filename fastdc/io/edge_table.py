@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -123,9 +124,10 @@ def _layout(grid: Grid, options: ReadOptions, nodes: Source | None) -> tuple[lis
     is_numbered = numerals.matches(
         [c for at in rows[len(rows) // 2 :] for c in top[at][:2]], numerals.ANY_NUMBER
     ).all()
-    named = [
-        at for at in rows[:10] if _named_ends(top[at]) and (at == rows[0] or len(top[at][0] + top[at][1]) > 2)
-    ]
+    # Below a line that may be an edge, only the plainest header is one: "start,end" may join two words.
+    titles = len([*takewhile(lambda at: len(top[at]) != usual, rows)])
+    named = [at for at in rows[: titles + 1] if _named_ends(top[at])]
+    named = named or [at for at in rows[:10] if {"source", "target"} <= {*map(loose, top[at])}]
     start = named[0] if named and options.header is not False else rows[0]
     if is_numbered and not named:  # lines of words are titles, but the last may be the header
         edge = next(at for at in rows if numerals.matches(top[at][:2], numerals.ANY_NUMBER).any())
@@ -214,7 +216,8 @@ def _places(
         if not _named_ends(names):  # the first two, past an index or the edges' own ids
             own = [at for at in filled if not names[at] or (at == 0 and _EDGE_ID.issuperset(words(names[0])))]
             ends = [at for at in filled if at not in own[: len(filled) - 2]][:2]
-        weights = [at for at in _named(names, WEIGHTS) if at not in ends][:1]
+        is_weight = [loose(name) in WEIGHTS or "weight" in words(name) for name in names]
+        weights = [at for at in np.flatnonzero(is_weight).tolist() if at not in ends][:1]
     if len(ends) != 2:
         raise ValueError(f"{path}: name the source and the target with --edge-columns, from {listed(labels)}")
     if len(filled) > 2 + len(weights) or (names and not _named_ends(names)):

@@ -14,12 +14,12 @@ SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".feather"), "arrow"),
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "excel"),
+    ".xlsx": "excel",
     **dict.fromkeys((".csv", ".tsv"), "csv"),
 }
 TABLES = ("csv", "excel", "parquet", "arrow", "jsonl")
 EXTRAS = dict.fromkeys(TABLES, "tables") | {"excel": "excel", "h5ad": "anndata", "h5": "anndata"}
-UNREADABLE = {".json", ".zip", ".pkl", ".pt", ".safetensors"}
+UNREADABLE = {".xls", ".xlsm", ".ods", ".json", ".zip", ".pkl", ".pt", ".safetensors"}
 # These keep the Parquet files of rows that were since changed or deleted.
 VERSIONED = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
@@ -50,7 +50,9 @@ def input_format(path: Path) -> str:
     elif path.stat().st_size == 0:
         raise ValueError(f"{path} is empty")
     elif suffix_of(path) in UNREADABLE:
-        raise ValueError(f"cannot read {path}: save it as CSV, Parquet, JSON Lines (.jsonl), .npy or .h5ad")
+        raise ValueError(
+            f"cannot read {path}: save it as CSV, .xlsx, Parquet, JSON Lines (.jsonl), .npy or .h5ad"
+        )
     else:
         kind = SUFFIXES.get(suffix_of(path), "csv")
     if kind in EXTRAS:

@@ -76,15 +76,16 @@ def decimal_mark(spellings: Mapping[str, Spelling], usual: str | None = None) ->
 
 def to_numbers(cells: pa.Array, mark: str | None, kind: str = "number") -> pa.Array:
     """float64, with null where a cell is no number."""
-    if mark != "," and (numbers := _plain_numbers(cells)) is not None:
+    plain = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".") if mark == "," else cells
+    if (numbers := _plain_numbers(plain)) is not None:
         return numbers
     text = pc.utf8_trim_whitespace(cells)
     if kind == "truth":
         return pc.bit_wise_and(pc.index_in(pc.utf8_lower(text), pa.array(["false", "true", "0", "1"])), 1)
     text = pc.if_else(pc.match_substring_regex(text, NUMBER[mark or "."]), text, None)
     text = pc.replace_substring_regex(text, rf"^\+|[\p{{Sc}}\p{{Zs}}%'’){'.' if mark == ',' else ','}]", "")
-    for written, plain in ("−-", "(-", ",."):
-        text = pc.replace_substring(text, written, plain)
+    for written, meant in ("−-", "(-", ",."):
+        text = pc.replace_substring(text, written, meant)
     return text.cast(pa.float64())
 
 

@@ -38,7 +38,8 @@ def read_table(table: Table, options: ReadOptions) -> Source:
     has_header = len(table.unnamed) < len(table.names)
     wanted = [*options.model_columns, *vector_spans(options.model_columns)]
     names = respell(table.names, [*wanted, *(options.one_hot or ())] if options.is_prediction else [])
-    if options.transpose or not (has_header or set(options.model_columns) <= set(names)):
+    is_named = has_header and not roles.are_positions(options.model_columns)
+    if options.transpose or not (is_named or set(options.model_columns) <= set(names)):
         options = replace(options, model_columns=())
     head, batches = _peek(table)
     spellings = (
@@ -52,7 +53,8 @@ def read_table(table: Table, options: ReadOptions) -> Source:
     if not (chosen.numbers or chosen.categories or options.has_edges):
         if options.model_columns:
             raise ValueError(f"{table.path} has none of the model's columns: {listed(options.model_columns)}")
-        raise ValueError(f"{table.path} has no column of numbers to cluster on: {chosen.describe(names)}")
+        found = " ".join([f"{chosen.describe(names)}.", *table.doubts])
+        raise ValueError(f"{table.path} has no column of numbers to cluster on: {found}")
     spelt = {names[at]: spellings[at] for at in chosen.numbers if at in spellings}
     mark = options.decimal or numerals.decimal_mark(spelt, options.model_decimal)
     readers = {at: partial(_numbers, columns[at], spellings.get(at), mark) for at in chosen.numbers}
@@ -61,6 +63,8 @@ def read_table(table: Table, options: ReadOptions) -> Source:
     # A separator at the end of each line makes a column of nothing.
     kept = {at: c for at, c in kept.items() if at not in table.unnamed or c.null_count < len(c)}
     chosen.carried = {at: chosen.carried[at] for at in kept}
+    if late := [at for at in kept if chosen.carried[at] == roles.EMPTY and kept[at].null_count < len(matrix)]:
+        chosen.doubts.append(f"Not clustering on {chosen.describe(names, late)}; see --columns.")
 
     totals, said = ([], []) if table.is_typed else find_totals(matrix, list(kept.values()))
     if gaps := [gap for gap in gaps if gap.row not in totals]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from fastdc.data.roles import named_as_id
 from fastdc.data.vectors import is_written_vector
 from fastdc.io import numerals
 from fastdc.io.delimited import DelimitedGrid
@@ -29,7 +30,7 @@ def text_table(grid: Grid, options: ReadOptions) -> Table:
     if start >= len(top):
         raise ValueError(f"{grid.path} has 0 rows of data")
     body, doubts = grid.top[start:], grid.doubts
-    names = [""] * max(map(len, body)) if header is None else _header_names(grid, top[header], body)
+    names = [""] * max(map(len, body)) if header is None else _header_names(grid, grid.top[header], body)
     if options.header is None and header is None:
         doubts.append("Found no header; if the first row is one, give --header yes.")
     elif options.header is None and numerals.matches(names, numerals.ANY_NUMBER).mean() > 0.5:
@@ -51,13 +52,13 @@ def text_table(grid: Grid, options: ReadOptions) -> Table:
 
 def _header_names(grid: Grid, header: list[str], body: list[list[str]]) -> list[str]:
     """A name for each column, which is empty where the header gives none."""
-    names = header[: filled_length(header)]
+    names, written = [name.strip() for name in header[: filled_length(header)]], len(header)
     if names[0] == "#" and grid.separator == " " and len(names) > 1:  # as numpy.savetxt writes it
         del names[0]
     names[0] = names[0].removeprefix("# ")
     width, filled = statistics.mode(map(len, body)), statistics.mode(map(filled_length, body))
-    written = len(next(row for row in grid.top if [*map(str.strip, row)] == header[: len(row)]))
     has_row_names = not numerals.matches([row[0] for row in body], r"^-?\d*[.,]\d+$").any()
+    has_row_names &= body[0][0] == "1" or not named_as_id(names[0])  # or else that name is the first column's
     if filled == written + 1 and names[0] and has_row_names:
         grid.doubts.append("The header is one cell short, so the first column holds row names, as from R.")
         names.insert(0, "")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from fastdc.io.delimited import open_as_utf8
+from fastdc.io.delimited import arrow_copy, open_as_utf8
 from fastdc.io.formats import files_of
 from fastdc.io.source import listed, unique_names
 from fastdc.io.tables import Table
@@ -37,15 +37,12 @@ def _read_arrow(path: Path) -> pa.Table:
 
 
 def _read_json_lines(path: Path, encoding: str) -> pa.Table:
+    with open_as_utf8(path, encoding) as stream:
+        text = arrow_copy(stream.read().decode("utf-8-sig").encode())
+
     def read(schema: pa.Schema | None) -> pa.Table:
-        with open_as_utf8(path, encoding) as stream:
-            blocks = pyarrow.json.ReadOptions(block_size=_JSON_BLOCK_BYTES)
-            table = pyarrow.json.read_json(stream, blocks, pyarrow.json.ParseOptions(schema))
-            try:
-                table.validate(full=True)
-            except pa.ArrowInvalid as error:
-                raise UnicodeError from error
-            return table
+        blocks = pyarrow.json.ReadOptions(block_size=_JSON_BLOCK_BYTES)
+        return pyarrow.json.read_json(pa.BufferReader(text), blocks, pyarrow.json.ParseOptions(schema))
 
     table = read(None)
     # Arrow turns text that looks like a date into one, which the output would spell in another way.

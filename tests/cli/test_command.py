@@ -228,3 +228,20 @@ def test_a_view_of_a_backed_anndata_is_refused_before_the_fit():
     anndata.AnnData(X).write_h5ad("data.h5ad")
     with pytest.raises(ValueError, match="to_memory"):
         fastdc.cluster_anndata(anndata.read_h5ad("data.h5ad", backed="r")[:50], 3)
+
+
+def test_a_frames_default_names_are_positions_for_a_named_file(run):
+    model = fastdc.MDEC(3, pretrain_steps=20, max_iter=20, random_state=0).fit(pd.DataFrame(X))
+    model.save("m")
+    run("predict m data.csv -o out.csv")
+    np.testing.assert_array_equal(clusters("out.csv"), model.labels_)
+
+
+def test_a_node_table_with_no_numbers_is_clustered_on_its_edges(run, table):
+    ends = np.argwhere((Y[:, None] == Y) & (np.random.default_rng(0).random((150, 150)) < 0.2))
+    table[["id"]].to_csv("nodes.csv", index=False)
+    np.savetxt("edges.txt", ends, "%03d")
+    run("fit nodes.csv --edges edges.txt -k 3 -o out.csv --report r.html")
+    with pytest.warns(UserWarning, match="'id' \\(an id"):
+        model = fastdc.EGAE(3, random_state=0).fit(table[["id"]], adjacency=ends.T)
+    assert clustering_accuracy(Y, clusters("out.csv")) == clustering_accuracy(Y, model.labels_) == 1

@@ -311,3 +311,17 @@ def test_every_row_that_is_left_out_or_in_doubt_is_reported(read):
 def test_a_column_of_totals_is_no_row_once_transposed(read):
     lines = [f"{line},{row.sum():.2f}" for line, row in zip(BODY, VALUES, strict=True)]
     assert as_text(read([f"{HEADER},Total", *lines], transpose=True).carried["id"]) == NAMES
+
+
+@given(seed=st.integers(0, 1000), word=st.sampled_from(["average", "total loss", "Sum"]))
+def test_a_category_that_sounds_like_a_total_loses_no_row(tmp_path_factory, seed, word):
+    random = np.random.default_rng(seed)
+    rows = zip(random.choice([word, "good", "poor"], 90), *random.integers(1, 4, (2, 90)), strict=True)
+    path = tmp_path_factory.mktemp("words") / "data.csv"
+    path.write_text("rating,a,b\n" + "".join(f"{kind},{a},{b}\n" for kind, a, b in rows))
+    assert len(read_source(path, ReadOptions()).matrix) == 90
+
+
+def test_a_column_that_starts_late_is_named(read):
+    source = read(["a,b", *["0.5,", "1.5,"] * 10_000, "2.5,7"])
+    assert source.doubts == ["Not clustering on b (empty in the first rows); see --columns."]

@@ -303,6 +303,8 @@ def test_edge_headers_weights_and_two_kinds_of_node(tmp_path):
         ("TP53", "EGFR"),
         ("EGFR", "MYC"),
     }
+    assert len(named_edges(tmp_path, "go,start\nstart,end\nend,go\n")) == 3
+    assert named_edges(tmp_path, "from,to,p_value\na,b,0.5\n") == {("a", "b"): 1}
     assert len(named_edges(tmp_path, "n1,n2\nn3,n4\n")) == 2
     assert len(named_edges(tmp_path, "ann,bob\nx,y\n", edge_header=False)) == 2
     graph = nx.Graph([("a", "b", {"weight": np.float64(2.5)}), ("b", "c")])

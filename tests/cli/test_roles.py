@@ -91,3 +91,9 @@ def test_a_doubtful_column_is_used_and_named():
     frame = pd.DataFrame(MEASURED)[["turnover", "wait_time"]]
     with pytest.warns(UserWarning, match="clustering on 'turnover', which may be ids or times"):
         assert feature_rows(frame, False).n_columns == 2
+
+
+@pytest.mark.parametrize("form", ["pandas", "parquet", "jsonl"])
+def test_numbers_stored_as_text_are_never_passed_over(form, tmp_path):
+    with pytest.raises(ValueError, match="'b' holds numbers as text"):
+        features(pd.DataFrame({"a": [0.5, 1, 2], "b": ["1.5", "2", "3"]}), form, tmp_path)
