@@ -4,15 +4,15 @@ import os
 import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fastdc.cli.console import Console
-from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs
+from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs, write_output
 from fastdc.io.source import Source, listed
-from fastdc.io.writing import write_labels
 
 
 def run(args: Namespace, console: Console) -> None:
@@ -33,16 +33,30 @@ def run(args: Namespace, console: Console) -> None:
     fitted = fit(Request(estimator, parameters, X, checkpoint=args.checkpoint, **graph))
     if int(os.environ.get("RANK", 0)):  # under torchrun, every process ends with the same model
         return
-    seconds, sizes = time.perf_counter() - started, np.bincount(fitted.rows.labels)
+    seconds, labels = time.perf_counter() - started, fitted.rows.description.labels
+    n_noise, *sizes = np.bincount(labels + 1)
     console.say(
         f"Found {len(sizes)} cluster(s) in {seconds:.1f} s, with {listed([*map(str, sizes)], most=20)} rows."
     )
+    if len(levels := fitted.model.labeller.levels.counts) > 1:
+        console.say(f"The levels, from coarse to fine, have {listed([*map(str, levels)])} clusters.")
+    if n_noise:
+        console.say(f"{n_noise:,} row(s) belong nowhere, and get the cluster -1.")
 
-    if args.model:
-        save_model(fitted.model, args.model)
-    if args.output:
-        console.always(*write_labels(args.output, source, fitted.rows.as_columns(), fitted.codes))
-    scores = print_scores(source, fitted.rows.labels)
+    n_rows, n_trained = len(labels), fitted.model.resolved.get("max_samples")
+    if n_trained and n_trained < n_rows:
+        console.say(
+            f"Trained on a sample of {n_trained:,} rows, then labelled all {n_rows:,}; see max_samples."
+        )
+
+    try:
+        if args.output:
+            console.always(*write_output(args.output, source, fitted.rows.as_columns(), fitted.codes))
+    finally:
+        if args.model:
+            columns = replace(fitted.model.columns, decimal=source.decimal)
+            save_model(replace(fitted.model, columns=columns), args.model)
+    scores = print_scores(source, labels)
     if args.report:
         from fastdc.estimators.loading import as_estimator
         from fastdc.plot import report
@@ -55,7 +69,7 @@ def run(args: Namespace, console: Console) -> None:
             args.report,
             title=(args.data or args.edges).absolute().name,
             row_info={name: source.carried[name] for name in order},
-            notes=[used, *source.notes, *scores],
+            notes=[used, *source.notes, *source.doubts, *scores],
             **graph,
         )
     console.say(f"Wrote {', '.join(str(path) for path in (args.output, args.model, args.report) if path)}.")
@@ -73,13 +87,16 @@ def _parameters(estimator: str, args: Namespace, source: Source, console: Consol
         "device": args.device,
         "n_jobs": args.threads,
         "missing": args.missing,
+        "noise": args.noise,
         "one_hot": list(source.categories) or None,
     }
     settings = {name: value for name, value in given.items() if value is not None} | dict(args.set or [])
     check_parameters(estimator, settings)
     if source.is_counts and estimator != "EGAE" and "scale" not in settings:
         settings["scale"] = "counts"
-        console.say("The values are counts: normalising for depth, taking log1p and keeping variable genes.")
+        console.always(
+            "The values look like counts: normalising for depth, taking log1p and keeping variable genes."
+        )
     return default_parameters(estimator) | settings
 
 
