@@ -40,7 +40,7 @@ def start_on_edges(graph: Graph, features: Tensor, n_clusters: int | str, seed: 
     if features.shape[1] == 0:
         stand_ins = spectral_features(graph, n_clusters, generator)
         scorer, stand_ins = EdgeScore(graph, stand_ins, generator), stand_ins.cpu()
-    return Partition(vote(scorer, n_clusters, generator), selection, stand_ins)
+    return Partition(vote(scorer, n_clusters, generator), selection, stand_ins=stand_ins)
 
 
 def survey_on_edges(graph: Graph, codes: Tensor, labels: Tensor, seed: int) -> Partition:
