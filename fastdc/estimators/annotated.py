@@ -5,6 +5,8 @@ from typing import Any
 from fastdc.data.rows import Named
 from fastdc.estimators.mdec import MDEC
 from fastdc.io.annotated import annotate, holds_counts, matrix_of
+from fastdc.model.model import Description, Result
+from fastdc.start.levels import MAX_LEVELS
 
 
 def cluster_anndata(
@@ -24,7 +26,8 @@ def cluster_anndata(
     trained: the cells are assigned to its clusters, with genes matched by name.
 
     Writes `obs[key_added]` (categorical), `obs[key_added + "_confidence"]`,
-    `obs[key_added + "_outlier_score"]` and `obsm["X_" + key_added]`.
+    `obs[key_added + "_outlier_score"]` and `obsm["X_" + key_added]`. With several levels, it also
+    writes `obs[key_added + "_level_0"]` and so on.
     """
     if not hasattr(adata, "obsm"):
         raise TypeError(f"adata must be an AnnData, got {type(adata).__name__}")
@@ -36,11 +39,19 @@ def cluster_anndata(
         if genes is not None and holds_counts(matrix):
             parameters.setdefault("scale", "counts")
         model = MDEC("auto" if n_clusters is None else n_clusters, **parameters).fit(X)
-        found, embedding = (model.labels_, model.confidence_, model.outlier_scores_), model.embedding_
+        found, embedding = (
+            Result(Description(model.labels_, model.confidence_, model.outlier_scores_), model.level_labels_),
+            model.embedding_,
+        )
     elif n_clusters is not None or parameters:
         raise ValueError("a fitted model has its own n_clusters and parameters; give one or the other")
     else:
-        found, embedding = model.describe(X), model.transform(X)
-    names = (key_added, f"{key_added}_confidence", f"{key_added}_outlier_score")
-    annotate(adata, dict(zip(names, found, strict=True)), f"X_{key_added}", embedding)
+        found, embedding = model._fitted_model().assess(model._query(X)), model.transform(X)
+    columns = {
+        key_added if name == "cluster" else f"{key_added}_{name}": values
+        for name, values in found.as_columns().items()
+    }
+    for level in range(MAX_LEVELS):  # an earlier clustering may have had more
+        adata.obs.drop(columns=f"{key_added}_level_{level}", errors="ignore", inplace=True)
+    annotate(adata, columns, f"X_{key_added}", embedding)
     return model

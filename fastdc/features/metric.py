@@ -8,33 +8,36 @@ from fastdc.features.profile import Profile
 from fastdc.ops.components import principal_axes
 
 _ROWS = 256
-_MANY_DIRECTIONS = 7.0
+MANY_DIRECTIONS = 7.0
 _DOMINANT = 3.0  # times the next direction's variance
 _SAME_THING = 0.8  # a correlation
 _DEEP_VALLEY = 0.5
-_UNEVEN_LENGTHS = 0.2  # their spread, as a share of their mean
+_UNEVEN_LENGTHS = 0.05  # their spread, as a share of their mean
 
 
-def suits_angles(block: Block, scale: str) -> bool:
+def suits_angles(block: Block, content: str) -> bool:
     """Where variance spreads over many directions, a row's length is mostly noise, and angles say more.
 
     But angles lose groups that differ in level. Those show as groups of lengths, or as one dominant direction
-    along which the length changes. Counts of equal depth have no levels, and a text's length is none.
+    along which the length changes. Counts of equal depth and categories have no levels, and a text's
+    length is none.
     """
     lengths = row_lengths(block).cpu()
     ordinary = np.flatnonzero((lengths <= lengths.quantile(0.95)).numpy())  # a wild row would be a direction
     chosen = ordinary[:: max(1, len(ordinary) // _ROWS)]
     few, own = block[chosen], lengths[chosen].double()
-    is_uneven = scale != "counts" and len(own) > 1 and own.std() > _UNEVEN_LENGTHS * own.mean()
+    is_uneven = (
+        content not in ("counts", "categories") and len(own) > 1 and own.std() > _UNEVEN_LENGTHS * own.mean()
+    )
     if is_uneven and Profile.of(lengths.numpy()[:, None]).valleys()[0] > _DEEP_VALLEY:
         return False
     gram = densify(few @ few.T).cpu().double()
-    if scale == "tfidf":
+    if content == "tfidf":
         gram /= own.outer(own).clamp_min(1e-30)
     gram = gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()
-    if not gram.trace().square() > _MANY_DIRECTIONS * gram.square().sum():
+    if not gram.trace().square() > MANY_DIRECTIONS * gram.square().sum():
         return False
     _, axes, variances = principal_axes(gram, 2)  # a Gram matrix's variances are the squares of the rows'
     likeness = torch.corrcoef(torch.stack([own, axes[:, 0], axes[:, 0].abs()]))[0, 1:].abs().max()
     is_level = variances[0] > _DOMINANT**2 * variances[1] and likeness > _SAME_THING
-    return scale in ("counts", "tfidf") or not is_level
+    return content in ("counts", "tfidf") or not is_level

@@ -86,7 +86,16 @@ class Scaling:
         units = fit_units(few, scale, groups, weights, rows.fill)
         scaling = cls(None, None, units.shift, units.factor, False, np.inf, skews=units.skews)
         few, lengths = scaling._measured(few)
-        by_angle = config.metric == "cosine" or (config.metric == "auto" and suits_angles(few, scale))
+        content = (
+            "categories"
+            if any(
+                group.kind == "category" and units.factor[group.start]
+                for group in groups
+                if units.factor.ndim
+            )
+            else scale
+        )
+        by_angle = config.metric == "cosine" or (config.metric == "auto" and suits_angles(few, content))
         # Without a common origin, the only angles that mean anything are those seen from the mean.
         cosine = by_angle and (units.has_origin or config.metric == "cosine" or not config.n_components)
         long_length = _LONG_ROW * float(lengths.quantile(0.99, interpolation="lower")) or np.inf

@@ -7,8 +7,8 @@ from torch import Tensor
 
 _ONE_WAY_SHARE = 0.25
 _WIDE_SOURCES = 4096
-_MAX_LANDMARKS = 400
-_WIDE_LINKS = 4
+_MAX_LANDMARKS = 500
+_WIDE_LINKS = 5
 
 
 def rank_weights(count: int) -> np.ndarray:

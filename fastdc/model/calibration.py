@@ -15,7 +15,7 @@ from fastdc.graph.knn import knn_graph
 from fastdc.mdec.training import TrainedNetwork
 from fastdc.model.labeller import Encoded, Labeller
 from fastdc.model.levels import Levels
-from fastdc.model.outliers import fit_prototypes, flattery, halfway_to_noise
+from fastdc.model.outliers import Prototypes, flattery, halfway_to_noise
 from fastdc.model.scores import Confidence
 from fastdc.ops import nearest_center
 from fastdc.runtime.device import CPU
@@ -31,7 +31,7 @@ _PROBE_ROWS = 2048
 _PROBE_NUMBERS = 1 << 23
 _NEIGHBORS = 3
 _REVIVALS = 20
-_USUAL_SHARE = 0.99
+_USUAL_SHARE, _USUAL_FACTOR = 0.99, 1.2
 _SHAPELESS_STABILITY = 0.4  # a factor, where the rows fall into no groups at all
 
 
@@ -73,17 +73,20 @@ def calibrate_network(
         start, kept = survey(rows, labels, geometry, seed), np.arange(len(centers))
 
     assert start.outline is not None
-    prototypes, scaling = fit_prototypes(rows, labels), inputs.scaling
+    prototypes, scaling = Prototypes.fit(rows, labels), inputs.scaling
     levels = Levels.of(start.outline, inputs, kept)
     confidence = Confidence.fit(codes, centers, neighbor_labels)
     labeller = Labeller(
         scaling, trained.encoder.to(CPU), centers, confidence, prototypes, levels, _stability(start)[kept]
     )
     flattered = flattery(inputs.rows, trained.labels, scaling, len(inputs))
-    few = inputs.rows.subset(probe[:: math.ceil(4 * len(probe) / _PROBE_ROWS)].numpy())
-    usual = np.quantile(labeller.assess(few, None).strangeness, _USUAL_SHARE) + flattered
+    few = probe[_stratified(labels, _PROBE_ROWS // 4)]
+    found = labeller.assess(inputs.rows.subset(few.numpy()), None)
+    usual = _usual(found.strangeness, levels.table[found.cells, levels.chosen], len(centers)) + max(
+        flattered, 0
+    )
     halfway = halfway_to_noise(rows, prototypes, seed) if geometry.cosine else math.inf
-    return Calibration(replace(labeller, usual=float(usual)), start.structure, flattered, halfway)
+    return Calibration(replace(labeller, usual=usual), start.structure, flattered, halfway)
 
 
 def calibrate_graph(
@@ -96,7 +99,8 @@ def calibrate_graph(
     picks = adjacency.indptr[linked] + np.random.default_rng(seed).integers(degrees[linked])
     neighbors[linked] = adjacency.indices[picks]
     confidence = Confidence.fit(trained.codes, centers, labels[neighbors, None])
-    prototypes = (multiply(features.T, one_hot(labels, len(centers))).T / sizes[:, None]).contiguous()
+    means = (multiply(features.T, one_hot(labels, len(centers))).T / sizes[:, None]).contiguous()
+    prototypes = Prototypes(means, len(means))
     assert start.outline is not None
     levels, encoder = (
         Levels.of(start.outline, inputs, trained.kept),
@@ -107,8 +111,16 @@ def calibrate_graph(
     )
     strangeness = labeller.strangeness(Encoded(features, inputs.unseen, trained.codes, labels))
     return Calibration(
-        replace(labeller, usual=float(np.quantile(strangeness, _USUAL_SHARE))), start.structure
+        replace(labeller, usual=_usual(strangeness.numpy(), labels.numpy(), len(centers))), start.structure
     )
+
+
+def _usual(strangeness: np.ndarray, labels: np.ndarray, n_clusters: int) -> Tensor:
+    """A cluster whose rows are all strange, as a rare one's are, can still be sure of them."""
+    own = torch.zeros(n_clusters).scatter_reduce_(
+        0, torch.tensor(labels), torch.tensor(strangeness), "mean", include_self=False
+    )
+    return (_USUAL_FACTOR * own).clamp_min(float(np.quantile(strangeness, _USUAL_SHARE)))
 
 
 def _stability(start: Partition) -> Tensor:

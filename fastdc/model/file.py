@@ -16,6 +16,7 @@ from fastdc.mdec.network import Layer, Stack
 from fastdc.model.labeller import Labeller
 from fastdc.model.levels import Levels
 from fastdc.model.model import Model
+from fastdc.model.outliers import Prototypes
 from fastdc.model.scores import Confidence
 from fastdc.runtime.device import own_torch_state
 from fastdc.runtime.state_file import read_state, write_state
@@ -63,7 +64,14 @@ def _from_format_1(state: dict[str, Any]) -> Model:
         state["parameters"] | {"noise": False, "column_weights": None},
         results["params_"],
         Columns(**state["columns"]),
-        Labeller(scaling, encoder, old["centers"], Confidence(**old["confidence"]), prototypes, levels),
+        Labeller(
+            scaling,
+            encoder,
+            old["centers"],
+            Confidence(**old["confidence"]),
+            Prototypes(prototypes, len(prototypes)),
+            levels,
+        ),
         state["model"]["strangeness"],
         state["model"].get("needs_graph", False),
         results["selection_"],

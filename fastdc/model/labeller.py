@@ -1,9 +1,8 @@
 """The one predictor: from rows as given to codes, labels, confidence and strangeness."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from fastdc.features.scaling import Scaling
 from fastdc.graph.smoothing import Graph
 from fastdc.mdec.network import Stack
 from fastdc.model.levels import Levels
-from fastdc.model.outliers import gaps
+from fastdc.model.outliers import Prototypes
 from fastdc.model.scores import Assessment, Confidence
 from fastdc.ops import nearest_center
 from fastdc.runtime.device import CPU
@@ -45,19 +44,16 @@ class Labeller:
     encoder: Stack | NodeEncoder | None  # None for a graph without features
     centers: Tensor
     confidence: Confidence
-    prototypes: Tensor  # means of many scaled rows each
+    prototypes: Prototypes
     levels: Levels
-    stability: Tensor | None = None  # of each cluster; None from format 1, whose scores are simpler
-    usual: float = math.inf  # the strangeness that few rows exceed
+    stability: Tensor | None = None  # of each cluster; format 1 has neither this nor the next
+    usual: Tensor | None = None  # for each cluster, the strangeness that few of its rows exceed
 
     def to(self, device: torch.device) -> Self:
         """A graph's encoder stays on the CPU, and smooths on the graph's device."""
         if not isinstance(self.encoder, Stack):
             return self
-        tensors = {name: value.to(device) for name, value in vars(self).items() if isinstance(value, Tensor)}
-        means = self.levels.means
-        levels = replace(self.levels, means=None if means is None else means.to(device))
-        return replace(self, encoder=self.encoder.to(device), levels=levels, **tensors)
+        return _moved(self, device)
 
     def codes(self, rows: Rows, graph: Graph | None) -> np.ndarray:
         return self._collect(rows, graph, lambda block: block.codes, self.centers.shape[1], False).numpy()
@@ -98,11 +94,11 @@ class Labeller:
         return torch.column_stack([cells.float(), self._doubted(own, block.labels, strangeness), strangeness])
 
     def strangeness(self, block: Encoded) -> Tensor:
-        means, labels = self.prototypes, block.labels
+        means, labels = self.prototypes.means, block.labels
         if isinstance(
             self.encoder, Stack
         ):  # a network maps any input near some centre, so its code says nothing
-            return gaps(densify(block.inputs), means, self.stability is not None) + block.unseen.to(means)
+            return self.prototypes.gaps(densify(block.inputs)) + block.unseen.to(means)
         # A node is strange if its code, or its own features, lie far from its cluster's.
         along = multiply(block.inputs, means.T).gather(1, labels[:, None])[:, 0]
         squares = row_lengths(block.inputs).square() - 2 * along + means.square().sum(1)[labels]
@@ -114,9 +110,9 @@ class Labeller:
 
     def _doubted(self, probabilities: Tensor, labels: Tensor, strangeness: Tensor) -> Tensor:
         """Where the cluster may not come back, or the row lies far from it, any cluster is as likely."""
-        if self.stability is None:
+        if self.stability is None or self.usual is None:
             return probabilities
-        nearness = ((self.usual + _TINY) / (strangeness + _TINY)).clamp(0, 1).square()
+        nearness = ((self.usual[labels] + _TINY) / (strangeness + _TINY)).clamp(0, 1).square()
         trust = (self.stability[labels] * nearness)[:, None]
         return trust * probabilities + (1 - trust) / len(self.centers)
 
@@ -156,3 +152,12 @@ class Labeller:
             inputs = densify(inputs).to(self.centers.device)
             codes = self.encoder(inputs)
             yield span, Encoded(inputs, unseen, codes, nearest_center(codes, self.centers)[0])
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    """A record with all its tensors on `device`. The scaling works where its rows are, and so stays."""
+    if isinstance(value, Tensor | Stack):
+        return value.to(device)
+    if not is_dataclass(value) or isinstance(value, Scaling | type):
+        return value
+    return replace(value, **{name: _moved(part, device) for name, part in vars(value).items()})

@@ -1,6 +1,7 @@
 """How strange a row is, and when it is so strange that it belongs nowhere."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,47 +11,63 @@ from fastdc.data.blocks import densify
 from fastdc.data.rows import Rows
 from fastdc.features.scaling import Scaling
 from fastdc.ops.blocks import Results, by_row_blocks
+from fastdc.ops.nearest import row_argmin
+from fastdc.runtime.state_file import storable
 from fastdc.start.kmeans import cluster_means, lloyd
 
 _CELLS = 32
 _MIN_CELL = 10
+_RARE_SHARE, _RARE_SHARE_OF_MEAN = 0.02, 0.25  # a small cluster is below both
 _TWIN_ROWS = 1000
 _HELD_OUT = 5  # one row in so many
+_SIGNIFICANT = 2.5  # in quartile ranges over the root of the rows: about 2.7 standard errors
 _FADING = 0.75  # the flattery falls with this power of the rows
 _FAR_OUT = 3.5  # robust standard deviations
 _NULL_TAIL = 0.005
 
 
-def fit_prototypes(rows: Tensor, labels: Tensor) -> Tensor:
-    """The clusters' means, and then the means of smaller cells, which follow a curved cluster's shape."""
-    names, labels = labels.unique(return_inverse=True)
-    means = cluster_means(rows, labels, len(names))[0]
-    cells = lloyd(rows, rows[:: math.ceil(len(rows) / _CELLS)], max_iter=3, rough=True).labels
-    cell_means, sizes = cluster_means(rows, cells, _CELLS)
-    # A cell of few rows would vouch for outliers, and would all but store a training row.
-    return torch.cat([means, cell_means.where(sizes[:, None] >= _MIN_CELL, means[labels.mode().values])])
+@storable
+@dataclass(frozen=True)
+class Prototypes:
+    """Means of many scaled rows each."""
 
+    means: Tensor
+    n_sure: int  # the first so many are those of large clusters
 
-def gaps(points: Tensor, prototypes: Tensor, needs_two: bool = True) -> Tensor:
-    """The mean square distance to the nearest prototype.
+    @classmethod
+    def fit(cls, rows: Tensor, labels: Tensor) -> "Prototypes":
+        """The clusters' means, and the means of smaller cells, which follow a curved cluster's shape."""
+        names, labels = labels.unique(return_inverse=True)
+        means, sizes = cluster_means(rows, labels, len(names))
+        is_large = sizes >= len(rows) * min(_RARE_SHARE, _RARE_SHARE_OF_MEAN / len(sizes))
+        rows = rows[is_large[labels]]
+        cells = lloyd(rows, rows[:: math.ceil(len(rows) / _CELLS)], max_iter=3, rough=True).labels
+        cell_means, cell_sizes = cluster_means(rows, cells, _CELLS)
+        # A cell of few rows would all but store a training row.
+        cell_means = cell_means.where(cell_sizes[:, None] >= _MIN_CELL, means[sizes.argmax()])
+        return cls(torch.cat([means[is_large], means[~is_large], cell_means]), int(is_large.sum()))
 
-    A batch of like anomalies can have a cell to itself, so a cell counts only together with the next prototype.
-    """
-    norms, n_means = prototypes.square().sum(1), len(prototypes) - _CELLS
+    def gaps(self, points: Tensor) -> Tensor:
+        """The mean square distance to the nearest prototype.
 
-    def nearest(block: Tensor) -> Results:
-        scores = torch.addmm(norms, block, prototypes.T, alpha=-2)
-        best = scores.amin(1)
-        if needs_two:
-            second = scores.masked_fill(scores == best[:, None], torch.inf).amin(1)
-            best = torch.minimum((best + second) / 2, scores[:, :n_means].amin(1))
-        return ((best + block.square().sum(1)).clamp_min_(0) / block.shape[1],), ()
+        A batch of like anomalies can have a cell or a small cluster to itself. So those count only together
+        with the next nearest prototype.
+        """
+        norms = self.means.square().sum(1)
 
-    return by_row_blocks(nearest, max(prototypes.shape), points)[0][0]
+        def nearest(block: Tensor) -> Results:
+            scores = torch.addmm(norms, block, self.means.T, alpha=-2)
+            first, sure = row_argmin(scores)[:, None], scores[:, : self.n_sure].amin(1)
+            pair = scores.gather(1, first)[:, 0] + scores.scatter_(1, first, torch.inf).amin(1)
+            return (
+                (torch.minimum(pair / 2, sure) + block.square().sum(1)).clamp_min_(0) / block.shape[1],
+            ), ()
+
+        return by_row_blocks(nearest, max(self.means.shape), points)[0][0]
 
 
 def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> float:
-    """How much less strange rows seem for having been fitted on: a twin is fitted without some, and tried on them."""
+    """How much less strange rows seem for having been fitted on: by a twin that is tried on rows it never saw."""
     if not 2 * _HELD_OUT <= n_fitted <= 10 * _TWIN_ROWS:
         return 0.0
     chosen = np.arange(len(rows))[:: math.ceil(len(rows) / _TWIN_ROWS)]
@@ -62,23 +79,25 @@ def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> flo
     points, unseen = twin.apply_with_loss(block)
     points = densify(points).cpu()
     strangeness = (
-        gaps(points, fit_prototypes(points[is_seen], labels[chosen[is_seen]])) + unseen.cpu()
+        Prototypes.fit(points[is_seen], labels[chosen[is_seen]]).gaps(points) + unseen.cpu()
     ).numpy()
     excess = np.median(strangeness[~is_seen]) - np.median(strangeness[is_seen])
     is_real = (
         abs(excess)
-        > 2.5 * np.subtract(*np.quantile(strangeness[is_seen], [0.75, 0.25])) / (~is_seen).sum() ** 0.5
+        > _SIGNIFICANT
+        * np.subtract(*np.quantile(strangeness[is_seen], [0.75, 0.25]))
+        / (~is_seen).sum() ** 0.5
     )
     return float(excess * is_real * (is_seen.sum() / n_fitted) ** _FADING)
 
 
-def halfway_to_noise(points: Tensor, prototypes: Tensor, seed: int) -> float:
+def halfway_to_noise(points: Tensor, prototypes: Prototypes, seed: int) -> float:
     """What to add to a typical row's strangeness to get half way to rows whose components are shuffled.
 
     Angles cannot be far out, so there this is the limit. It is infinite unless those rows are all beyond it.
     """
     order = torch.rand(points.shape, generator=torch.Generator().manual_seed(seed)).argsort(0)
-    own, shuffled = gaps(points, prototypes).median(), gaps(points.gather(0, order), prototypes)
+    own, shuffled = prototypes.gaps(points).median(), prototypes.gaps(points.gather(0, order))
     halfway = (own + shuffled.median()) / 2
     return float(halfway - own) if shuffled.quantile(_NULL_TAIL) > halfway else math.inf
 

@@ -62,10 +62,12 @@ class Features:
 
     @cached_property
     def points(self) -> Tensor:
-        """With few directions, distances are plain to see, and there is no better metric to learn at first."""
+        """In a first learnt metric. With few directions, plain distances are as good."""
         points = self.compact.take(slice(None))
-        if not (self.learns_metric and self.geometry.cosine):
+        if not self.learns_metric:
             return points
+        if not self.geometry.cosine:
+            return metric.with_even_noise(points)
         return metric.from_neighbors(points.cpu(), self.geometry).to(points.device)
 
 
@@ -113,9 +115,10 @@ def find_start(
         # These steps are small and each waits for the last, so a GPU would only slow them.
         points, count, selection = features.points.cpu(), config.n_clusters, None
         if config.source == "neighbors" or config.counts_only:
+            plain = features.compact.take(slice(None)).cpu()
             with threads_for(len(points) * _START_WORK):
                 found = start_on_vectors(
-                    points, neighbors.indices, features.geometry, count, config.n_searches, job.seed
+                    points, neighbors.indices, features.geometry, count, config.n_searches, job.seed, plain
                 )
             if config.source != "kmeans":
                 return replace(found, outline=None) if config.counts_only else found

@@ -13,6 +13,7 @@ _FIRST_COLOURS = (
     "#3b6fd4", "#f08a24", "#1fa37a", "#de4a5b", "#8d5fd3",
     "#21b2cf", "#d9b310", "#e377b8", "#8a6248", "#7fb33c",
 )  # fmt: skip
+_NOISE_COLOUR = "#b8bec7"
 MAP_SIZE = 1000
 MAX_NAMES = 50  # clusters named on a map
 _LAYERS = 6  # clusters take turns in the drawing order, so that none hides another
@@ -26,6 +27,8 @@ class Curve(NamedTuple):
 
 
 def colour(cluster: int) -> str:
+    if cluster < 0:
+        return _NOISE_COLOUR
     if cluster < len(_FIRST_COLOURS):
         return _FIRST_COLOURS[cluster]
     rgb = colorsys.hls_to_rgb(cluster * 0.381966 % 1, (0.32, 0.62, 0.46)[cluster % 3], 0.6)  # golden angle

@@ -24,9 +24,9 @@ def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
     points = model.embedding_[shown]
     if X is not None:
         with own_torch_state(model.n_jobs):
-            points = view.scaled(model, view.fitted_rows(model, X).subset(shown)).values
+            points = view.scaled(model, view.fitted_rows(model, X).subset(shown))
     places, labels = view.places_of(points, is_embedding=X is None), labels[shown]
-    palette = np.array([colour(cluster) for cluster in range(labels.max() + 1)])
+    palette = np.array([colour(cluster) for cluster in [*range(labels.max() + 1), -1]])
     size = float(np.clip(30_000 / len(shown), 3, 30))
     ax.scatter(*places.T, c=palette[labels], s=size, linewidths=0, alpha=0.75, rasterized=True)
     halo = [withStroke(linewidth=3, foreground="white")]

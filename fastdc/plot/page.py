@@ -10,16 +10,17 @@ import numpy as np
 from fastdc import __version__
 from fastdc.data.blocks import densify
 from fastdc.data.rows import Rows
-from fastdc.graph.adjacency import as_adjacency
 from fastdc.io.extras import require_extra
 from fastdc.plot import drawing, view
-from fastdc.plot.evidence import Verdict, weigh, weigh_graph
 from fastdc.plot.profiles import image_side, profile
 from fastdc.runtime.atomic import atomic_path
 from fastdc.runtime.device import own_torch_state
 
 MAX_CARDS = 100
 SURE = 0.9
+_CLEAR_STABILITY = 0.8
+_FEWEST_ROWS = 20
+_SHOWN_COUNTS = 16
 _TYPICAL_ROWS = 5
 _STRANGE_ROWS = 8
 _TEXT_LENGTH = 160
@@ -75,22 +76,26 @@ def report(
             title=title,
             notes=notes,
             **_summary(model, rows),
-            **_overview(model, rows, adjacency),
+            **_map(model, rows, adjacency is not None),
             **_clusters(model, rows, info),
         )
         partial.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _summary(model: Any, rows: Rows | None) -> dict[str, Any]:
-    sizes = np.bincount(model.labels_)
+    n_noise, *sizes = np.bincount(model.labels_ + 1).tolist()
     return {
         "n_rows": len(model.labels_),
+        "n_noise": n_noise,
         "n_columns": 0 if rows is None else model.n_features_in_,
         "n_clusters": len(sizes),
-        "selection": model.selection_,
-        "sizes": sizes.tolist(),
-        "largest": int(sizes.max()),
-        "confidences": (np.bincount(model.labels_, model.confidence_) / sizes).tolist(),
+        "verdict": _verdict(model, sizes),
+        "selection": _thinned(model.selection_, len(sizes)),
+        "sizes": sizes,
+        "largest": max(sizes),
+        "confidences": (np.bincount(model.labels_ + 1, model.confidence_)[1:] / sizes).tolist(),
+        "stabilities": model.stability_.tolist(),
+        "levels": _levels(model),
         "sure": SURE,
         "confident": float(np.mean(model.confidence_ >= SURE)),
         "curves": [drawing.curve(*term) for term in drawing.series(model.history_) if len(term[1]) > 1],
@@ -100,20 +105,45 @@ def _summary(model: Any, rows: Rows | None) -> dict[str, Any]:
     }
 
 
-def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
-    """The map, and the evidence that the clusters are real."""
+def _verdict(model: Any, sizes: list[int]) -> str:
+    """From the evidence that the fit itself gathered, and that its confidence rests on."""
+    structure = model._model.structure
+    if structure is None or sum(sizes) < _FEWEST_ROWS:
+        return "unknown"
+    if not structure.is_found:
+        return "none"
+    if structure.dependence != "shared":
+        return "single columns"
+    return "clear" if np.average(model.stability_, weights=sizes) >= _CLEAR_STABILITY else "weak"
+
+
+def _thinned(selection: dict[str, list[Any]] | None, n_clusters: int) -> dict[str, list[Any]] | None:
+    """Few enough numbers of clusters for one row of a table, the chosen one among them."""
+    if not selection:
+        return None
+    counts = np.array(selection["n_clusters"])
+    shown = np.flatnonzero((counts - n_clusters) % -(-len(counts) // _SHOWN_COUNTS) == 0)
+    return {name: [values[at] for at in shown] for name, values in selection.items()}
+
+
+def _levels(model: Any) -> list[list[tuple[int, int, list[int]]]]:
+    """For each level, its clusters in nested order: the number, the size, and the model's clusters that it meets."""
+    labels = np.column_stack([model.level_labels_, model.labels_])[model.labels_ >= 0]
+    paths, sizes = np.unique(labels, axis=0, return_counts=True)
+    return [
+        [
+            (cluster, int(sizes[column == cluster].sum()), np.unique(paths[column == cluster, -1]).tolist())
+            for cluster in dict.fromkeys(column.tolist())
+        ]
+        for column in paths.T[:-1]
+    ]
+
+
+def _map(model: Any, rows: Rows | None, is_graph: bool) -> dict[str, Any]:
     shown = view.sample(model.labels_)
     labels = model.labels_[shown]
-    evidence: Verdict | None
-    if adjacency is not None:
-        features = None if rows is None else view.scaled(model, rows).values
-        links = as_adjacency(adjacency, n_nodes=len(model.labels_))
-        evidence, points = weigh_graph(links, model.labels_, features), model.embedding_[shown]
-    else:
-        assert rows is not None
-        points, on_sphere = view.scaled(model, rows.subset(shown))
-        evidence = weigh(points, labels, on_sphere)
-    places = view.places_of(points, is_embedding=adjacency is not None)
+    points = model.embedding_[shown] if is_graph or rows is None else view.scaled(model, rows.subset(shown))
+    places = view.places_of(points, is_embedding=is_graph)
     width, height = np.maximum(places.max(axis=0) * drawing.MAP_SIZE, 1).round().astype(int).tolist()
     named = view.largest_clusters(labels, drawing.MAX_NAMES).tolist()
     spots = [drawing.densest_place(places[labels == cluster]) * drawing.MAP_SIZE for cluster in named]
@@ -125,7 +155,7 @@ def _overview(model: Any, rows: Rows | None, adjacency: Any) -> dict[str, Any]:
         "paths": drawing.dot_paths(places, labels),
         "names": [(cluster, round(x), round(y)) for cluster, (x, y) in zip(named, spots, strict=True)],
     }
-    return {"map": picture, "evidence": evidence, "is_graph": adjacency is not None}
+    return {"map": picture, "is_graph": is_graph}
 
 
 def _clusters(model: Any, rows: Rows | None, info: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class Profiles(NamedTuple):
 
 def profile(rows: Rows, labels: np.ndarray, clusters: np.ndarray, n_traits: int) -> Profiles:
     """Exact means over all rows for each of `clusters`, and the columns where they differ most."""
-    slot = np.full(labels.max() + 1, len(clusters))  # the last slot gathers the clusters not asked for
+    slot = np.full(labels.max() + 2, len(clusters))  # the last slot gathers noise and the other clusters
     slot[clusters] = np.arange(len(clusters))
     sums, squares = np.zeros((len(clusters) + 1, rows.n_columns)), np.zeros(rows.n_columns)
     # Sums are taken about the first row, so that a large offset cannot swamp the variance.
@@ -38,7 +38,7 @@ def profile(rows: Rows, labels: np.ndarray, clusters: np.ndarray, n_traits: int)
         )
         sums += members @ block
         squares += (block * block).sum(axis=0) if rows.is_sparse else np.einsum("ij,ij->j", block, block)
-    n, sizes, totals = len(labels), np.bincount(labels)[clusters, None], sums.sum(axis=0)
+    n, sizes, totals = len(labels), np.bincount(labels + 1)[clusters + 1, None], sums.sum(axis=0)
     inside, outside = sums[:-1] / sizes, (totals - sums[:-1]) / np.maximum(n - sizes, 1)
     spread = np.sqrt(np.maximum(squares / n - (totals / n) ** 2, 0))
     effects = np.divide(inside - outside, spread, out=np.zeros_like(inside), where=(spread > 0) & (sizes < n))

@@ -1,25 +1,20 @@
 """A sample of the fitted rows, as the pictures see them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from sklearn.utils.validation import check_is_fitted
 
 from fastdc.data.rows import Rows
 from fastdc.features.inputs import Inputs
-from fastdc.features.scaling import FeatureConfig, Scaling
-from fastdc.plot.evidence import nearest
+from fastdc.graph.knn import knn_graph
 from fastdc.plot.layout import layout
+from fastdc.runtime.device import CPU
 
 MAP_ROWS = 20_000
 _ROWS_FOR_SMALL_CLUSTERS = 20
-_COMPONENTS = 50
-
-
-class Points(NamedTuple):
-    values: np.ndarray
-    on_sphere: bool
+_MOST_COMPONENTS = 128
+_ROWS_FOR_AXES = 5000
 
 
 def fitted_labels(model: Any) -> np.ndarray:
@@ -39,6 +34,7 @@ def fitted_rows(model: Any, X: Any) -> Rows:
 
 def sample(labels: np.ndarray) -> np.ndarray:
     """Row numbers in random order, followed by a few more of any cluster that chance would hide."""
+    labels = labels + 1  # noise counts as a cluster here
     chosen = np.random.default_rng(0).choice(len(labels), min(len(labels), MAP_ROWS), replace=False)
     shown = np.bincount(labels[chosen], minlength=labels.max() + 1)
     is_left = (shown < _ROWS_FOR_SMALL_CLUSTERS)[labels]
@@ -50,14 +46,19 @@ def sample(labels: np.ndarray) -> np.ndarray:
 
 
 def largest_clusters(labels: np.ndarray, count: int) -> np.ndarray:
-    return np.argsort(-np.bincount(labels), kind="stable")[:count]
+    return np.argsort(-np.bincount(labels[labels >= 0]), kind="stable")[:count]
 
 
-def scaled(model: Any, rows: Rows) -> Points:
-    """`rows` scaled as the model asks, in at most 50 dimensions, and untouched by training."""
-    n_components = _COMPONENTS if rows.n_columns > _COMPONENTS else 0
-    scaling = Scaling.fit(rows, FeatureConfig(model.params_["scale"], model.params_["metric"], n_components))
-    return Points(Inputs(rows, scaling, torch.device("cpu")).take(slice(None)).numpy(), scaling.cosine)
+def scaled(model: Any, rows: Rows) -> np.ndarray:
+    """`rows` as the model scales them, untouched by training, and projected if the model does not."""
+    scaling = model._model.labeller.scaling
+    if scaling.width(rows) > _MOST_COMPONENTS:
+        scaling = scaling.with_axes_from(rows.spread(_ROWS_FOR_AXES).take(), _MOST_COMPONENTS)
+    return Inputs(rows, scaling, CPU).take(slice(None)).numpy()
+
+
+def nearest(points: np.ndarray, most: int = 10) -> np.ndarray:
+    return knn_graph(points, min(most, len(points) - 1), random_state=0)[0]
 
 
 def places_of(points: np.ndarray, is_embedding: bool = False) -> np.ndarray:

@@ -14,10 +14,10 @@ from fastdc.start.space import Space
 from fastdc.start.tree import KINDS, Tree
 from fastdc.start.voting import adjusted_rand
 
-CRUMB_FLOORS = (0.0, 0.25)  # the smallest group that counts as a cluster, as a share of the mean size
-LLOYD_STEPS = 5
-ROWS_PER_CENTER = 60  # in the sample that far-apart centres are picked from
-SAMPLED_ROWS = 2500
+_CRUMB_FLOORS = (0.0, 0.25)  # the smallest group that counts as a cluster, as a share of the mean size
+_LLOYD_STEPS = 5
+_ROWS_PER_CENTER = 60  # in the sample that far-apart centres are picked from
+_SAMPLED_ROWS = 2500
 
 
 class Candidate(NamedTuple):
@@ -63,18 +63,22 @@ def choose(search: Search, entries: list[Candidate], natural: np.ndarray) -> Can
 def _partitions(search: Search, n_clusters: int) -> Iterator[tuple[str, Communities | Tensor]]:
     space, found, (*by_edges, by_means) = search
     for tree in by_edges:
-        for floor in CRUMB_FLOORS:
+        for floor in _CRUMB_FLOORS:
             if (
                 groups := tree.cut_without_crumbs(found, n_clusters, floor * len(space) / n_clusters)
             ) is not None:
                 yield tree.kind, found.merged(groups)
     # Ward's borders follow whole communities. A few steps of k-means put each row on its own side.
-    labels = lloyd(space.smooth, found.merged(by_means.cut(n_clusters)).means, LLOYD_STEPS, rough=True).labels
+    labels = lloyd(
+        space.smooth, found.merged(by_means.cut(n_clusters)).means, _LLOYD_STEPS, rough=True
+    ).labels
     yield by_means.kind, labels
     # Smoothing draws a diffuse group into a dense one beside it, so the points also get a turn as they are.
     centers = cluster_means(space.points, labels, n_clusters)[0]
-    yield by_means.kind, lloyd(space.points, centers, LLOYD_STEPS, rough=True).labels
+    yield by_means.kind, lloyd(space.points, centers, _LLOYD_STEPS, rough=True).labels
     # Centres that lie far apart suit groups of very uneven size.
-    few = space.smooth[:: max(1, len(space) // max(SAMPLED_ROWS, ROWS_PER_CENTER * n_clusters))].contiguous()
-    centers = lloyd(few, farthest_first(few, n_clusters), LLOYD_STEPS, rough=True).centers
+    few = space.smooth[
+        :: max(1, len(space) // max(_SAMPLED_ROWS, _ROWS_PER_CENTER * n_clusters))
+    ].contiguous()
+    centers = lloyd(few, farthest_first(few, n_clusters), _LLOYD_STEPS, rough=True).centers
     yield by_means.kind, nearest_center(space.smooth, centers, rough=True)[0]

@@ -12,8 +12,8 @@ from fastdc.graph.weights import coarsen
 from fastdc.start.kmeans import cluster_sums
 from fastdc.start.space import Space
 
-RESOLUTIONS = (8, 60)  # a higher one grinds large groups into thousands of crumbs
-RESOLUTION_PER_ROOT_ROW = 0.5
+_RESOLUTIONS = (8, 60)  # a higher one grinds large groups into thousands of crumbs
+_RESOLUTION_PER_ROOT_ROW = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Communities:
     def find(cls, space: Space, n_clusters: int, seed: int) -> "Communities":
         """Leiden communities of the near graph, well more than `n_clusters`."""
         wanted = min(2 * n_clusters, len(space))
-        resolution = float(np.clip(RESOLUTION_PER_ROOT_ROW * len(space) ** 0.5, *RESOLUTIONS))
+        resolution = float(np.clip(_RESOLUTION_PER_ROOT_ROW * len(space) ** 0.5, *_RESOLUTIONS))
         labels = communities(space.graphs[0], resolution, seed)
         while labels.max() + 1 < wanted and resolution < 100 * len(space):
             resolution *= 3

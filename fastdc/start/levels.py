@@ -14,8 +14,8 @@ from fastdc.start.space import CLEAN_CUT
 from fastdc.start.tree import Tree
 
 MAX_LEVELS = 5
-LEVEL_RATIO = 1.5  # between the numbers of clusters of any two levels
-LEVEL_SHORTFALL = 2.0  # of a level's support below the best, unless it is a peak of its own
+_LEVEL_RATIO = 1.5  # between the numbers of clusters of any two levels
+_LEVEL_SHORTFALL = 2.0  # of a level's support below the best, unless it is a peak of its own
 # The log odds that a cluster comes back in another sample, from 1, its persistence, the square of that, and the
 # log of its conductance in the wide graph. `python -m bench.suite.stability` compares the result with real refits.
 _STABILITY = np.array([0.3, 0.6, 0.15, -0.17])
@@ -80,9 +80,9 @@ def _level_counts(supports: np.ndarray, count: int) -> list[int]:
     """`count`, and the best supported numbers that are not near it or each other. `supports` start at 1."""
     numbers, chosen = np.arange(1, len(supports) + 1), [count]
     is_peak = supports > np.maximum(np.append(supports[1:], -np.inf), np.append(np.inf, supports[:-1])) + 1
-    is_open = (numbers > 1) & (count > 1) & (is_peak | (supports > supports[count - 1] - LEVEL_SHORTFALL))
+    is_open = (numbers > 1) & (count > 1) & (is_peak | (supports > supports[count - 1] - _LEVEL_SHORTFALL))
     while len(chosen) < MAX_LEVELS:
-        is_open &= np.maximum(numbers / chosen[-1], chosen[-1] / numbers) >= LEVEL_RATIO
+        is_open &= np.maximum(numbers / chosen[-1], chosen[-1] / numbers) >= _LEVEL_RATIO
         if not is_open.any():
             break
         chosen.append(int(numbers[is_open][supports[is_open].argmax()]))

@@ -1,24 +1,44 @@
 """Better distances, learnt without labels: a direction in which like rows differ much should count for little."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from fastdc.features.metric import MANY_DIRECTIONS
 from fastdc.graph.knn import knn_graph
 from fastdc.start.kmeans import cluster_means
 from fastdc.start.space import Geometry
 
-SHRINKAGE = 0.3  # toward plain distances
+_SHRINKAGE = 0.3  # toward plain distances
 _ROWS = 1500
 _NEIGHBORS = 5
+_DOMINANT = 4.0  # times the next component's variance
 
 
 def from_neighbors(points: Tensor, geometry: Geometry, offset: int = 0) -> Tensor:
     """Whitened by the differences between neighbours, which is the linear form of MDEC's Eq. 6."""
     stride = -(-len(points) // _ROWS)
     few = points[offset % stride :: stride]
+    few = few[np.append(True, (few[1:] != few[:-1]).any(1))]  # rows come sorted, so copies are adjacent
     if len(few) <= _NEIGHBORS:
         return points
     return whitened(points, (few[:, None] - few[knn_graph(few, _NEIGHBORS)[0]]).flatten(0, 1), geometry)
+
+
+def with_even_noise(points: Tensor) -> Tensor:
+    """Where one component dominates and many small ones follow, those are scaled to one length in every row.
+
+    Groups that differ in level differ in noise too, and the rows of the quietest would be everyone's neighbours.
+    """
+    variances = points.var(0, correction=0)
+    rest = variances[1:]
+    if (
+        len(rest) == 0
+        or variances[0] < _DOMINANT * rest.max()
+        or rest.sum() ** 2 <= MANY_DIRECTIONS * rest.square().sum()
+    ):
+        return points
+    return torch.cat([points[:, :1], torch.nn.functional.normalize(points[:, 1:]) * rest.sum().sqrt()], 1)
 
 
 def from_clusters(points: Tensor, labels: Tensor, geometry: Geometry) -> Tensor:
@@ -33,7 +53,7 @@ def from_clusters(points: Tensor, labels: Tensor, geometry: Geometry) -> Tensor:
 def whitened(points: Tensor, differences: Tensor, geometry: Geometry) -> Tensor:
     """Neighbours seldom differ in a flag, which says nothing for it. So coarse columns are whitened less."""
     variances, axes = torch.linalg.eigh((differences.T @ differences).double())
-    kept = SHRINKAGE + (1 - SHRINKAGE) * geometry.coarse_share
+    kept = _SHRINKAGE + (1 - _SHRINKAGE) * geometry.coarse_share
     factors = (variances / variances.mean().clamp_min(1e-30) * (1 - kept) + kept).rsqrt()
     points = points @ (axes * factors).float()
     return torch.nn.functional.normalize(points) if geometry.cosine else points

@@ -21,9 +21,15 @@ _HARMLESS_COPIES = 0.02  # a share of the rows, if there are many
 
 
 def start_on_vectors(
-    points: Tensor, neighbors: Tensor, geometry: Geometry, n_clusters: int | str, n_searches: int, seed: int
+    points: Tensor,
+    neighbors: Tensor,
+    geometry: Geometry,
+    n_clusters: int | str,
+    n_searches: int,
+    seed: int,
+    plain: Tensor | None = None,
 ) -> Partition:
-    """With no searches beyond the first, `neighbors` is the only graph of neighbours that counts."""
+    """If `points` are in a learnt metric, which draws neighbours together even in noise, `plain` are without it."""
     distinct, originals, copies = _distinct(points)
     if len(distinct) <= N_NEIGHBORS and n_clusters == "auto" and copies.mean() >= N_NEIGHBORS:
         n_clusters = len(distinct)  # a few rows, each repeated often
@@ -46,7 +52,12 @@ def start_on_vectors(
     is_auto = isinstance(n_clusters, str)
     search = Search.of(space, 1 if is_auto else int(n_clusters), seed)
     natural = natural_partition(search)
-    structure = find_structure(space, natural.labels, natural.persistence, seed)
+    unlearnt = (
+        space
+        if plain is None
+        else replace(space, points=plain[distinct] if len(space) < len(plain) else plain)
+    )
+    structure = find_structure(unlearnt, natural.labels, natural.persistence, seed)
     count = int(n_clusters) if not is_auto else natural.n_clusters if structure.is_found else 1
     selection = natural.selection if is_auto else None
     if count == 1:

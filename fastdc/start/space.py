@@ -1,6 +1,7 @@
 """The rows as the start sees them: as points, and as the nodes of two graphs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch import Tensor
 from fastdc.features.scaling import Scaling
 from fastdc.graph.weights import average_over_neighbors, symmetric_graph, wide_graph
 
-_LATTICE = 0.1  # the coarse columns' share of the variance
-HOPS = 3
+LATTICE = 0.1  # the coarse columns' share of the variance
+_ROWS = 2000
+_HOPS = 3
 CLEAN_CUT = 0.003  # a conductance below this is as good as none
-UNSEEN_DOUBT, COARSE_DOUBT = 0.1, 0.3
+_UNSEEN_DOUBT, _COARSE_DOUBT = 0.1, 0.3
 
 
 class Geometry(NamedTuple):
@@ -29,7 +31,7 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, scaling: Scaling, has_given_graph: bool) -> "Geometry":
         dependence = (
-            "shared" if scaling.is_shared else "lattice" if scaling.coarse_share > _LATTICE else "none"
+            "shared" if scaling.is_shared else "lattice" if scaling.coarse_share > LATTICE else "none"
         )
         return cls(
             scaling.metric == "cosine",
@@ -42,7 +44,7 @@ class Geometry(NamedTuple):
     @property
     def clean_cut(self) -> float:
         """Noisy rows have stray neighbours, and any border between two values of a flag cuts no edge."""
-        return CLEAN_CUT + UNSEEN_DOUBT * self.unseen_share + COARSE_DOUBT * self.coarse_share
+        return CLEAN_CUT + _UNSEEN_DOUBT * self.unseen_share + _COARSE_DOUBT * self.coarse_share
 
     @property
     def distrust(self) -> float:
@@ -63,9 +65,7 @@ class Space:
     def of(
         cls, points: Tensor, neighbors: Tensor, geometry: Geometry, copies: np.ndarray, seed: int
     ) -> "Space":
-        smooth = average_over_neighbors(
-            points, neighbors, HOPS if len(points) > 5 * neighbors.shape[1] else 0
-        )
+        smooth = average_over_neighbors(points, neighbors, _HOPS)
         smooth = torch.nn.functional.normalize(smooth) if geometry.cosine else smooth
         weights = torch.from_numpy(copies).float()
         smooth = smooth - weights @ smooth / len(smooth)
@@ -75,6 +75,14 @@ class Space:
             near, wide = roots @ near @ roots, roots @ wide @ roots
         variance = float(weights @ smooth.square().sum(1)) / len(smooth)
         return cls(points, smooth, variance or 1.0, (near, wide), geometry, copies)
+
+    @cached_property
+    def dimension(self) -> float:
+        """How many directions the variance spreads over."""
+        few = self.points[:: -(-len(self) // _ROWS)]
+        few = few - few.mean(0)
+        scatter = (few.T @ few).double()
+        return max(float(scatter.trace().square() / scatter.square().sum().clamp_min(1e-300)), 1.0)
 
     def __len__(self) -> int:
         return len(self.points)

@@ -10,7 +10,7 @@ from scipy import sparse
 from fastdc.start.communities import Communities
 
 KINDS = ("links", "borders", "means")
-INNER_SHARE = 0.06  # of the weight inside a community, in its volume in the tree of borders
+_INNER_SHARE = 0.06  # of the weight inside a community, in its volume in the tree of borders
 _WIDE_SHARE = 1e-3  # where the near links are silent the wide ones decide, and then the distances
 _DISTANCE_SHARE = 1e-6
 
@@ -38,7 +38,7 @@ class Tree:
             children = _agglomerate(-squares / np.add.outer(1 / weights, 1 / weights), weights, _ward, within)
         else:
             near, wide = found.graphs
-            inner = near.diagonal() * (1 - INNER_SHARE if kind == "borders" else 0)
+            inner = near.diagonal() * (1 - _INNER_SHARE if kind == "borders" else 0)
             weights = (near.sum(axis=1) - inner + _DISTANCE_SHARE * found.sizes / found.sizes.sum()).astype(
                 np.float32
             )

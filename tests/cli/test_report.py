@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import fastdc
 from fastdc.data.rows import as_rows
-from fastdc.plot import drawing, evidence, view
+from fastdc.plot import drawing, view
 from fastdc.plot.profiles import image_side, profile
 
 SHORT = {"pretrain_steps": 20, "max_iter": 20, "random_state": 0}
@@ -67,16 +67,31 @@ def test_heavy_tails_are_not_called_clear_structure(tmp_path):
     assert {"No structure found.", "Weak structure."} & set(Page(tmp_path / "r.html").texts)
 
 
-def test_bad_clusters_of_good_data_are_called_out():
-    points = make_blobs(240, 3, centers=3, random_state=1)[0].astype(np.float32)
-    assert evidence.weigh(points, np.arange(240) % 3).verdict == "missed"
+def test_shuffled_columns_are_never_clear_structure(tmp_path):
+    rng = np.random.default_rng(0)
+    flags = pd.DataFrame(
+        {"a": rng.normal(size=900), "b": rng.integers(4, size=900), "c": rng.choice([*"xy"], 900)}
+    )
+    for X in (flags, rng.permuted(make_blobs(900, 2, random_state=0, cluster_std=0.2)[0], axis=0)):
+        fastdc.plot.report(fastdc.MDEC(4, one_hot=True, **SHORT).fit(X), X, tmp_path / "r.html")
+        assert {"No structure found.", "Weak structure."} & set(Page(tmp_path / "r.html").texts)
 
 
-def test_a_random_graph_has_no_structure():
+def test_levels_and_noise_are_shown(tmp_path):
+    X = np.r_[load_digits().data, np.random.default_rng(0).integers(17, size=(5, 64))]
+    model = fastdc.MDEC(noise=True, random_state=0).fit(X)
+    fastdc.plot.report(model, X, tmp_path / "r.html")
+    text = " ".join(Page(tmp_path / "r.html").texts)
+    assert all(f"Level {level} · {count} clusters" in text for level, count in enumerate(model.levels_))
+    assert f"{(model.labels_ == -1).sum()} rows belong nowhere" in text
+    assert len(fastdc.plot.clusters(model, ax=Figure().subplots()).texts) == model.n_clusters_
+
+
+def test_a_random_graph_has_no_structure(tmp_path):
     ends = np.random.default_rng(0).integers(0, 600, (2, 3000))
-    adjacency = sparse.csr_array((np.ones(3000), tuple(ends)), (600, 600))
-    labels = fastdc.EGAE(3, random_state=0).fit(None, adjacency=adjacency).labels_
-    assert evidence.weigh_graph(adjacency, labels, None).verdict == "none"
+    model = fastdc.EGAE(3, random_state=0).fit(None, adjacency=ends)
+    fastdc.plot.report(model, None, tmp_path / "r.html", adjacency=ends)
+    assert "No structure found." in Page(tmp_path / "r.html").texts
 
 
 @pytest.mark.parametrize(("shape", "n_clusters"), [((3, 2), 3), ((40, 1), 1), ((40, 60), 2)])

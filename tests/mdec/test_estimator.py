@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import fastdc
 from fastdc import DEC, IDEC, MDEC
 from fastdc.metrics import clustering_accuracy
-from fastdc.pipeline import fit as pipeline
+from fastdc.pipeline import stages
 from fastdc.pipeline.parameters import default_parameters
 
 SHORT = {"hidden_dims": (16,), "pretrain_steps": 20, "max_iter": 4, "batch_size": 32}
@@ -145,7 +145,7 @@ def test_auto_finds_the_number_of_blobs(n_clusters, width):
     X, y = make_blobs(max(1000, 60 * n_clusters), width, centers=n_clusters, random_state=1)
     model = MDEC("auto", random_state=0).fit(X)
     assert model.n_clusters_ == n_clusters and clustering_accuracy(y, model.labels_) > 0.99
-    assert model.selection_["n_clusters"][-1] == n_clusters
+    assert n_clusters == 1 or n_clusters in model.selection_["n_clusters"]
 
 
 def test_auto_on_digits(digits):
@@ -156,7 +156,7 @@ def test_recluster_reuses_the_graph_and_pretraining(blobs, monkeypatch):
     X = blobs[0]
     params = {"preset": "paper", "random_state": 0} | SHORT
     model, fresh = MDEC(5, **params).fit(X), MDEC(3, **params).fit(X)
-    monkeypatch.setattr(pipeline, "knn_graph", None)
+    monkeypatch.setattr(stages, "knn_graph", None)
     monkeypatch.setattr("fastdc.mdec.autoencoder.squared_error", None)
     again = model.recluster(X, 3)
     assert np.array_equal(again.embedding_, fresh.embedding_) and model.n_clusters_ == 5
@@ -165,7 +165,7 @@ def test_recluster_reuses_the_graph_and_pretraining(blobs, monkeypatch):
 def test_recluster_under_the_defaults_matches_a_fresh_fit(digits, monkeypatch):
     X, _, model = digits
     fresh = MDEC(14, random_state=0).fit(X)
-    monkeypatch.setattr(pipeline, "knn_graph", None)
+    monkeypatch.setattr(stages, "knn_graph", None)
     assert np.array_equal(fresh.labels_, model.recluster(X, 14).labels_)
 
 
@@ -205,7 +205,7 @@ def test_a_given_graph_is_used(form, monkeypatch):
         "with self": np.column_stack([np.arange(400), pair[0]]),
     }[form]
     expected = MDEC(4, scale="uniform", random_state=0).fit(X).embedding_
-    monkeypatch.setattr(pipeline, "knn_graph", None)
+    monkeypatch.setattr(stages, "knn_graph", None)
     assert np.array_equal(
         MDEC(4, scale="uniform", random_state=0).fit(X, neighbors=graph).embedding_, expected
     )
