@@ -9,6 +9,7 @@ add_library(native STATIC
     csrc/hungarian.cpp
     csrc/knn.cpp
     csrc/leiden.cpp
+    csrc/linkage.cpp
     csrc/locality.cpp
     csrc/probes.cpp
     csrc/simd.cpp

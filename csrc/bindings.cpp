@@ -8,6 +8,7 @@
 #include "hungarian.hpp"
 #include "knn.hpp"
 #include "leiden.hpp"
+#include "linkage.hpp"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -64,6 +65,23 @@ Array<int32_t> leiden(const Array<int64_t>& offsets, const Array<int32_t>& targe
     }));
 }
 
+template <class T>
+std::vector<T> to_vector(const Array<T>& values) {
+    return {values.data(), values.data() + values.size()};
+}
+
+Array<int32_t> agglomerate(const Array<float>& affinity, const Array<float>& weights,
+                           const Array<int32_t>& groups, bool ward) {
+    const auto merges = interruptible([&](const fastdc::Poll& poll) {
+        return fastdc::agglomerate(to_vector(affinity), to_vector(weights), to_vector(groups),
+                                   ward ? fastdc::Linkage::kWard : fastdc::Linkage::kAverage, poll);
+    });
+    Array<int32_t> children({static_cast<py::ssize_t>(merges.size()), py::ssize_t{2}});
+    int32_t* next = children.mutable_data();
+    for (const auto& merge : merges) next = std::copy(merge.begin(), merge.end(), next);
+    return children;
+}
+
 std::vector<std::string> simd_paths() {
     std::vector<std::string> names;
     for (const fastdc::Simd& simd : fastdc::supported_simd()) names.emplace_back(simd.name);
@@ -100,6 +118,7 @@ PYBIND11_MODULE(_core, module) {
     module.def("hungarian", &hungarian, "cost"_a);
     module.def("leiden", &leiden, "offsets"_a, "targets"_a, "weights"_a, "initial"_a, "resolution"_a,
                "n_iterations"_a, "seed"_a);
+    module.def("agglomerate", &agglomerate, "affinity"_a, "weights"_a, "groups"_a, "ward"_a);
     module.def("simd_paths", &simd_paths);
     module.def("approximate_neighbors", &approximate_neighbors, "rows"_a, "projection"_a, "k"_a, "recall"_a,
                "min_width"_a, "max_width"_a, "seed"_a, "n_threads"_a, "simd_path"_a = 0);

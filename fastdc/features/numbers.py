@@ -14,8 +14,9 @@ from fastdc.features.sharing import binned, sharing
 from fastdc.features.skew import Skews, is_skewed
 
 _UNIT_GAP = 2.5  # ranges this far apart are different units
-_RARE_COLUMN_GAP = 64.0  # the same for columns that are mostly at their minimum, whose ranges say less
-_SMALL_RANGE = 0.05  # the quantile of the ranges that the largest is compared with
+_WIDEST_GAP = 64.0  # the same for a few odd columns, and for those that are mostly at their minimum
+_DEAD = 1e-5  # a range this far below the largest is a dead unit of an embedding
+_COMMON = 0.05  # a share below which rows or columns are exceptions
 _ROWS_FOR_A_GLANCE = 250
 _FAR_ORIGIN = 30.0  # an origin this many variances from the data says nothing about it
 _SPREADS_IN_A_RANGE = 4.0
@@ -163,9 +164,7 @@ def _weights(
 def _is_coarse(profile: Profile) -> np.ndarray:
     """Flags, ratings and small counts. An image's border, which is nearly always at one value, is none."""
     few_steps = profile.step * _STEPS_IN_A_SPREAD * _SPREADS_IN_A_RANGE > profile.range
-    ends = profile.ordered[
-        :, (np.array([_SMALL_RANGE, 1 - _SMALL_RANGE]) * (profile.ordered.shape[1] - 1)).astype(int)
-    ]
+    ends = profile.ordered[:, (np.array([_COMMON, 1 - _COMMON]) * (profile.ordered.shape[1] - 1)).astype(int)]
     repeats = (profile.ordered[:, 1:] == profile.ordered[:, :-1]).sum(axis=1) > profile.ordered.shape[1] / 2
     return few_steps & repeats & (ends[:, 0] < ends[:, 1])
 
@@ -180,11 +179,12 @@ def _are_alike(values: np.ndarray, profile: Profile, columns: np.ndarray) -> boo
     ranges, filled = profile.range[columns], columns & _is_filled(profile)
     if len(ranges) == 0 or _are_principal_scores(values[:, columns][:, :_VECTOR_WITNESSES]):
         return True
-    if ranges.max() > _RARE_COLUMN_GAP * np.median(ranges):
+    live = profile.range[filled & (profile.range > _DEAD * ranges.max())]
+    if ranges.max() > _WIDEST_GAP * live.min(initial=np.median(ranges)):
         return False
     if not filled.any():
         return True
-    small = np.quantile(profile.range[filled], _SMALL_RANGE, method="lower")
+    small = np.quantile(profile.range[filled], _COMMON, method="lower")
     gap = _UNIT_GAP / max(filled.sum() / len(ranges), 1 / _UNIT_GAP)  # a few filled columns say less
     return bool(ranges.max() <= gap * small and is_skewed(profile)[filled].mean() < 0.5)
 

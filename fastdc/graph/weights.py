@@ -7,8 +7,9 @@ from torch import Tensor
 
 _ONE_WAY_SHARE = 0.25
 _WIDE_SOURCES = 4096
-_MAX_LANDMARKS = 500
-_WIDE_LINKS = 5
+_MAX_LANDMARKS = 400
+_WIDE_LINKS = 4
+_SMALL_TABLE = 1 << 14
 
 
 def rank_weights(count: int) -> np.ndarray:
@@ -58,5 +59,9 @@ def wide_graph(points: Tensor, seed: int) -> sparse.csr_array:
 
 def coarsen(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
     """The graph between groups of nodes; the diagonal holds the weight inside each."""
+    count = int(labels.max()) + 1
+    if count**2 <= max(graph.nnz, _SMALL_TABLE):  # counting into a table is several times quicker
+        cells = (labels * count).repeat(np.diff(graph.indptr)) + labels.take(graph.indices)
+        return sparse.csr_array(np.bincount(cells, graph.data, count**2).reshape(count, count))
     members = sparse.csr_array((np.ones(len(labels), graph.dtype), labels, np.arange(len(labels) + 1)))
     return (members.T.tocsr() @ graph) @ members

@@ -32,6 +32,7 @@ _PROBE_NUMBERS = 1 << 23
 _NEIGHBORS = 3
 _REVIVALS = 20
 _USUAL_SHARE, _USUAL_FACTOR = 0.99, 1.2
+_SHUFFLED_POWER = 4
 _SHAPELESS_STABILITY = 0.4  # a factor, where the rows fall into no groups at all
 
 
@@ -125,8 +126,12 @@ def _usual(strangeness: np.ndarray, labels: np.ndarray, n_clusters: int) -> Tens
 
 def _stability(start: Partition) -> Tensor:
     assert start.outline is not None
-    is_shapeless = start.n_clusters > 1 and start.structure is not None and not start.structure.is_found
-    return torch.from_numpy(start.outline.stability * (_SHAPELESS_STABILITY if is_shapeless else 1)).float()
+    stability, structure = start.outline.stability, start.structure
+    if start.n_clusters > 1 and structure is not None:
+        # Where shuffling each column would give the same data, only a perfectly clean cluster keeps its stability.
+        stability = stability ** (1 if structure.dependence == "shared" else _SHUFFLED_POWER)
+        stability = stability * (1 if structure.is_found else _SHAPELESS_STABILITY)
+    return torch.from_numpy(stability).float()
 
 
 def _stratified(start: Tensor, count: int) -> Tensor:

@@ -22,7 +22,7 @@ _TWIN_ROWS = 1000
 _HELD_OUT = 5  # one row in so many
 _SIGNIFICANT = 2.5  # in quartile ranges over the root of the rows: about 2.7 standard errors
 _FADING = 0.75  # the flattery falls with this power of the rows
-_FAR_OUT = 3.5  # robust standard deviations
+_FAR_OUT = 4.0  # robust standard deviations
 _NULL_TAIL = 0.005
 
 
@@ -94,20 +94,24 @@ def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> flo
 def halfway_to_noise(points: Tensor, prototypes: Prototypes, seed: int) -> float:
     """What to add to a typical row's strangeness to get half way to rows whose components are shuffled.
 
-    Angles cannot be far out, so there this is the limit. It is infinite unless those rows are all beyond it.
+    Angles cannot be far out, so there this is the limit. Where the two kinds of row overlap, it is all the way.
     """
     order = torch.rand(points.shape, generator=torch.Generator().manual_seed(seed)).argsort(0)
-    own, shuffled = prototypes.gaps(points).median(), prototypes.gaps(points.gather(0, order))
-    halfway = (own + shuffled.median()) / 2
-    return float(halfway - own) if shuffled.quantile(_NULL_TAIL) > halfway else math.inf
+    own, shuffled = prototypes.gaps(points), prototypes.gaps(points.gather(0, order))
+    limit = (own.median() + shuffled.median()) / 2
+    if shuffled.quantile(_NULL_TAIL) <= limit:
+        limit = torch.maximum(shuffled.median(), own.quantile(1 - _NULL_TAIL))
+    return float(limit - own.median())
 
 
 def noise_limits(strangeness: np.ndarray, labels: np.ndarray, n_clusters: int, halfway: float) -> np.ndarray:
     """For each cluster, the strangeness above which a row is noise: far out both in the cluster and overall."""
 
     def far_out(values: np.ndarray) -> float:
-        middle, upper = np.sqrt(np.quantile(values, [0.5, 0.8413]))  # one standard deviation apart
-        return float(middle + _FAR_OUT * (upper - middle)) ** 2
+        lower, middle, upper = np.sqrt(np.quantile(values, [0.1587, 0.5, 0.8413]))  # a deviation apart
+        return (
+            float(middle + _FAR_OUT * min(upper - middle, 2 * (middle - lower))) ** 2
+        )  # much noise inflates `upper`
 
     overall, ceiling = far_out(strangeness), float(np.median(strangeness)) + halfway
     groups = np.split(

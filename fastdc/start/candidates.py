@@ -57,7 +57,7 @@ def choose(search: Search, entries: list[Candidate], natural: np.ndarray) -> Can
     of a large group.
     """
     trust = 1 - search.space.geometry.distrust
-    return max(entries, key=lambda entry: entry.quality + trust * adjusted_rand(entry.labels, natural))
+    return max(entries, key=lambda entry: entry.quality + trust * adjusted_rand(entry.labels, natural) ** 2)
 
 
 def _partitions(search: Search, n_clusters: int) -> Iterator[tuple[str, Communities | Tensor]]:

@@ -46,7 +46,7 @@ class Communities:
         return len(self.sizes)
 
     def _merged(self, groups: np.ndarray, labels: np.ndarray) -> "Communities":
-        graphs = [coarsen(graph, groups).astype(np.float64) for graph in self.graphs]
+        graphs = [coarsen(graph, groups).astype(np.float64, copy=False) for graph in self.graphs]
         for graph in graphs:
             graph.data /= graph.data.sum() or 1
         sizes = np.bincount(groups, self.sizes)

@@ -9,16 +9,17 @@ from fastdc.runtime.state_file import storable
 from fastdc.start.candidates import Search
 from fastdc.start.communities import Communities
 from fastdc.start.count import FEWEST_ROWS
-from fastdc.start.score import persistence, support
-from fastdc.start.space import CLEAN_CUT
+from fastdc.start.score import explained, persistence, support
+from fastdc.start.space import CLEAN_CUT, Space
 from fastdc.start.tree import Tree
 
 MAX_LEVELS = 5
 _LEVEL_RATIO = 1.5  # between the numbers of clusters of any two levels
-_LEVEL_SHORTFALL = 2.0  # of a level's support below the best, unless it is a peak of its own
+_LEVEL_SHORTFALL = 2.0  # of a level's support below the partition's
+_SHARP = 3.0
 # The log odds that a cluster comes back in another sample, from 1, its persistence, the square of that, and the
 # log of its conductance in the wide graph. `python -m bench.suite.stability` compares the result with real refits.
-_STABILITY = np.array([0.3, 0.6, 0.15, -0.17])
+_STABILITY = np.array([0.3, 0.6, 0.25, -0.17])
 _SLIVER = 3  # rows
 
 
@@ -44,7 +45,7 @@ def outline(search: Search, labels: np.ndarray, kind: str, with_finer: bool) -> 
     pieces, clusters = _pieces(search, labels)
     tree = Tree.build(pieces, kind, within=clusters)
     most = int(np.clip(len(space) // FEWEST_ROWS, count, len(pieces))) if with_finer else count
-    counts = _level_counts(support(space, pieces, tree)[:most], count)
+    counts = _level_counts(space, pieces, tree, count, most)
     cells = tree.cut(count if counts[-1] == count else min(most, counts[-1] * (1 if kind == "means" else 2)))
     one_piece = np.unique(cells, return_index=True)[1]
     levels = np.column_stack([clusters if n == count else tree.cut(n) for n in counts])[one_piece]
@@ -76,14 +77,22 @@ def _pieces(search: Search, labels: np.ndarray) -> tuple[Communities, np.ndarray
     return everything.merged(homes), clusters[is_kept]
 
 
-def _level_counts(supports: np.ndarray, count: int) -> list[int]:
-    """`count`, and the best supported numbers that are not near it or each other. `supports` start at 1."""
-    numbers, chosen = np.arange(1, len(supports) + 1), [count]
-    is_peak = supports > np.maximum(np.append(supports[1:], -np.inf), np.append(np.inf, supports[:-1])) + 1
-    is_open = (numbers > 1) & (count > 1) & (is_peak | (supports > supports[count - 1] - _LEVEL_SHORTFALL))
+def _level_counts(space: Space, pieces: Communities, tree: Tree, count: int, most: int) -> list[int]:
+    """`count`, and numbers that are not near it or each other: first the sharp ones, then the best supported.
+
+    A level is sharp if no further split explains nearly as much as its own last one, or if only it cuts no edge.
+    """
+    supports, numbers = support(space, pieces, tree)[:most], np.arange(1, most + 1)
+    gains = np.diff(explained(space, pieces, tree), prepend=0, append=0).clip(0)
+    is_whole = np.append(tree.joins(pieces.graphs[0])[::-1], 1).cumsum() == 0
+    is_sharp = gains[:-1] > _SHARP * np.maximum.accumulate(gains[::-1])[::-1][1:]
+    is_sharp = (is_sharp | (np.arange(len(is_whole)) == is_whole.sum()))[:most] & (numbers < len(pieces))
+    is_open = (numbers > 1) & (count > 1) & (is_sharp | (supports > supports[count - 1] - _LEVEL_SHORTFALL))
+    chosen = [count]
     while len(chosen) < MAX_LEVELS:
         is_open &= np.maximum(numbers / chosen[-1], chosen[-1] / numbers) >= _LEVEL_RATIO
         if not is_open.any():
             break
-        chosen.append(int(numbers[is_open][supports[is_open].argmax()]))
+        best = np.lexsort((supports, is_sharp, is_open))[-1]
+        chosen.append(int(numbers[best]))
     return sorted(chosen)

@@ -10,11 +10,11 @@ from fastdc.start.communities import Communities
 from fastdc.start.space import Space
 from fastdc.start.tree import Tree
 
-_COMPACTNESS = 0.3  # its weight, which grows by the next number as the graphs are distrusted
+_COMPACTNESS = 0.3  # its weight, which grows in few dimensions, and by the next number with distrust
 _COMPACTNESS_IN_DOUBT = 3.0
 _MOST_EXPLAINED = 0.98
 _MODULARITY = 5.0  # its weight in many dimensions
-_FEW_DIMENSIONS = 2.0  # at which that weight is halved
+_FEW_DIMENSIONS = 2.1  # at which that weight is halved
 _EASY_CUT, _EASY_POWER = 2.0, 12
 _STRAY_ROWS = 0.5  # added to any cut, since few edges leave a very small group by chance alone
 
@@ -30,9 +30,9 @@ def quality(space: Space, clusters: Communities) -> float:
         volumes = graph.sum(axis=1)
         outward = _conductance(space, volumes - graph.diagonal(), volumes * (1 - volumes))
         separation += np.sqrt(volumes / len(volumes)) @ np.log((1 + floor) / (outward + floor))
-    explained = clusters.sizes @ clusters.means.square().sum(1).numpy() / (len(space) * space.variance)
-    weight = _COMPACTNESS + _COMPACTNESS_IN_DOUBT * space.geometry.distrust
-    return float(separation - weight * np.log1p(-min(explained, _MOST_EXPLAINED)))
+    share = clusters.sizes @ clusters.means.square().sum(1).numpy() / (len(space) * space.variance)
+    weight = _COMPACTNESS + _COMPACTNESS_IN_DOUBT * space.geometry.distrust + _flatness(space)
+    return float(separation - weight * np.log1p(-min(share, _MOST_EXPLAINED)))
 
 
 def support(space: Space, found: Communities, tree: Tree) -> np.ndarray:
@@ -44,11 +44,17 @@ def support(space: Space, found: Communities, tree: Tree) -> np.ndarray:
     (volumes, insides, near), (wide_volumes, _, wide) = (
         persistence(space, graph, tree) for graph in found.graphs
     )
-    weight = _MODULARITY * (1 - space.geometry.coarse_share) / (1 + _FEW_DIMENSIONS / space.dimension)
+    weight = _MODULARITY * (1 - space.geometry.coarse_share) * (1 - _flatness(space))
     scores = tree.over_cuts(volumes * near + wide_volumes * wide + weight * (insides - volumes**2))
+    return scores - _EASY_CUT * explained(space, found, tree) ** _EASY_POWER
+
+
+def explained(space: Space, found: Communities, tree: Tree) -> np.ndarray:
+    """The share of the variance that lies between the clusters, for the cuts into 1, 2, ... of them."""
     sums = tree.totals(found.means.numpy() * found.sizes[:, None])
-    explained = tree.over_cuts(np.square(sums).sum(axis=1) / tree.totals(found.sizes)) / len(space)
-    return scores - _EASY_CUT * (explained / space.variance) ** _EASY_POWER
+    return tree.over_cuts(np.square(sums).sum(axis=1) / tree.totals(found.sizes)) / (
+        len(space) * space.variance
+    )
 
 
 def persistence(
@@ -64,8 +70,13 @@ def persistence(
     sides = np.append(volumes[:m], volumes[tree.children].prod(axis=1) / np.maximum(volumes[m:], 1e-12))
     inward = _conductance(space, np.append(inner, joins), sides)
     outward = _conductance(space, volumes - insides, volumes * (1 - volumes))
-    floor = space.geometry.clean_cut
+    floor = space.geometry.clean_cut * (1 - _flatness(space))
     return volumes, insides, np.log((inward + floor) / (outward + floor))
+
+
+def _flatness(space: Space) -> float:
+    """Near 1 in one or two dimensions, where any cut crosses few edges, and near 0 from four on."""
+    return 1 / (1 + (space.dimension / _FEW_DIMENSIONS) ** 3)
 
 
 def _conductance(space: Space, cuts: np.ndarray, volumes: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ _NEIGHBORS = 8
 _LEADING = 6  # components in which valleys are looked for
 _VALLEY_ROWS = 4000
 _CLUMPED = 0.35  # nats; uniform and heavy-tailed clouds have up to 0.25
-_PERSISTENT = 0.8  # plus what pieces of a cloud reach, which is about 2 / its dimension
+_PERSISTENT, _BY_CHANCE = 0.8, 3.3  # pieces of a cloud stay below the first + the second / its dimension
 _MATCHING_ROUNDS = 4
 
 
@@ -46,7 +46,7 @@ def find_structure(space: Space, labels: np.ndarray, persistence: float, seed: i
     return Structure(
         clumping / _CLUMPED,
         float(valley),
-        persistence / (_PERSISTENT + 2 / dimension),
+        persistence / (_PERSISTENT + _BY_CHANCE / dimension),
         space.geometry.dependence,
     )
 

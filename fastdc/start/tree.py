@@ -1,12 +1,12 @@
 """Trees that merge communities two at a time, and the partitions read from them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import sparse
 
+from fastdc import _core
 from fastdc.start.communities import Communities
 
 KINDS = ("links", "borders", "means")
@@ -35,7 +35,7 @@ class Tree:
         squares = torch.cdist(found.means, found.means).square_().numpy()
         if kind == "means":
             weights = found.sizes.astype(np.float32)
-            children = _agglomerate(-squares / np.add.outer(1 / weights, 1 / weights), weights, _ward, within)
+            affinity = -squares / np.add.outer(1 / weights, 1 / weights)
         else:
             near, wide = found.graphs
             inner = near.diagonal() * (1 - _INNER_SHARE if kind == "borders" else 0)
@@ -44,7 +44,8 @@ class Tree:
             )
             affinity = (near + _WIDE_SHARE * wide).astype(np.float32).toarray() / np.outer(weights, weights)
             affinity += _DISTANCE_SHARE / (1e-3 + squares / (squares.mean() or 1))
-            children = _agglomerate(affinity, weights, _average, within)
+        groups = np.zeros(len(found)) if within is None else within
+        children = _core.agglomerate(affinity, weights, groups, ward=kind == "means").astype(np.int64)
 
         m, merges = len(found), children.tolist()
         n_leaves, starts = [1] * m, [0] * (2 * m - 1)
@@ -98,53 +99,3 @@ class Tree:
         """The sum of the nodes' `values` in each cut: into 1, 2, ... m clusters."""
         gains = values[self.children].sum(axis=1) - values[len(self.leaves) :]
         return values[-1] + np.cumsum(np.append(0, gains[::-1]))
-
-
-Update = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
-
-
-def _average(affinity: np.ndarray, weights: np.ndarray, a: int, b: int) -> np.ndarray:
-    return (weights[a] * affinity[a] + weights[b] * affinity[b]) / (weights[a] + weights[b])
-
-
-def _ward(affinity: np.ndarray, weights: np.ndarray, a: int, b: int) -> np.ndarray:
-    merged = (
-        (weights + weights[a]) * affinity[a] + (weights + weights[b]) * affinity[b] - weights * affinity[a, b]
-    )
-    return merged / (weights + (weights[a] + weights[b]))
-
-
-def _agglomerate(
-    affinity: np.ndarray, weights: np.ndarray, update: Update, within: np.ndarray | None
-) -> np.ndarray:
-    """The merges, strongest first, by the nearest-neighbour chain: it is exact here, and takes m² steps."""
-    m, affinity = len(weights), np.maximum(affinity, affinity.T)
-    np.fill_diagonal(affinity, -np.inf)
-    nodes, ranks = list(range(m)), [(-1, -np.inf)] * m
-    merges: list[tuple[int, int]] = []
-    # Each cluster is merged on its own, and then the clusters' roots.
-    groups = [] if within is None else np.split(np.argsort(within), np.bincount(within).cumsum()[:-1])
-    is_left = np.ones(m, bool)
-    for members in [*groups, None]:
-        places = np.flatnonzero(is_left) if members is None else members
-        among, chain, goal = (
-            slice(None) if within is None else places,
-            [int(places[0])],
-            len(merges) + len(places) - 1,
-        )
-        while len(merges) < goal:
-            a = chain[-1]
-            b = int(places[affinity[a, among].argmax()])
-            if len(chain) < 2 or affinity[a, b] > affinity[a, chain[-2]]:
-                chain.append(b)
-                continue
-            b = chain[-2]
-            merges.append((nodes[a], nodes[b]))
-            # A merge never ranks before its own parts, despite rounding.
-            ranks.append(max((int(members is None), -affinity[a, b]), ranks[nodes[a]], ranks[nodes[b]]))
-            affinity[a] = affinity[:, a] = update(affinity, weights, a, b)
-            affinity[:, b] = -np.inf
-            weights[a] += weights[b]
-            nodes[a], is_left[b], chain = len(ranks) - 1, False, chain[:-2] or [a]
-    order = np.array(sorted(range(len(ranks)), key=ranks.__getitem__))
-    return order.argsort()[np.array(merges, np.int64).reshape(-1, 2)][order[m:] - m]

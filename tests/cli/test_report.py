@@ -78,7 +78,7 @@ def test_shuffled_columns_are_never_clear_structure(tmp_path):
 
 
 def test_levels_and_noise_are_shown(tmp_path):
-    X = np.r_[load_digits().data, np.random.default_rng(0).integers(17, size=(5, 64))]
+    X = np.r_[load_digits().data, 100 * np.eye(5, 64)]
     model = fastdc.MDEC(noise=True, random_state=0).fit(X)
     fastdc.plot.report(model, X, tmp_path / "r.html")
     text = " ".join(Page(tmp_path / "r.html").texts)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 
 import fastdc
 from fastdc import DEC, EGAE, IDEC, MDEC
@@ -27,6 +27,7 @@ FORMS = {
     "narrow": lambda: (X[:, :6], {}),
     "cuda tensor": lambda: (torch.tensor(X).cuda(), {}),
     "narrow cuda tensor": lambda: (torch.tensor(X[:, :6]).cuda(), {"missing": "mean"}),
+    "skewed cuda table": lambda: (torch.tensor(np.c_[X[:, :6], np.exp(X[:, 6] / 3), X[:, 7] * 0]).cuda(), {}),
     "sparse": lambda: (sparse.csr_array(X.clip(0)), {}),
     "words": lambda: (sparse.csr_array(COUNTS), {"scale": "tfidf"}),
     "cuda counts": lambda: (torch.tensor(COUNTS).cuda(), {"scale": "counts"}),
@@ -37,7 +38,7 @@ FORMS = {
 }
 ESTIMATORS = {
     "fast": lambda: MDEC(4),
-    "auto": MDEC,
+    "auto": lambda: MDEC(noise=True),
     "thorough": lambda: MDEC(4, preset="thorough", max_iter=10, pretrain_steps=10),
     "paper": lambda: MDEC(4, preset="paper", **SHORT),
     "IDEC": lambda: IDEC(4, precision="bfloat16", **SHORT),
@@ -68,7 +69,8 @@ def check_fit(name, form, tmp_path, **graph):
         assert holds_only_cpu_tensors(model)
         labels = model.predict(data, **graph)
         assert np.array_equal(model.describe(data, **graph).labels, labels)
-        assert np.array_equal(model.predict_proba(data, **graph).argmax(1), labels)
+        assert (model.predict_proba(data, **graph).argmax(1) == labels)[labels >= 0].all()
+        assert (model.predict(data, level=-1, **graph) == model.level_labels_[:, -1]).mean() > 0.98
         assert model.transform(data, **graph).shape == model.embedding_.shape
         model.save(tmp_path / "model")
         assert np.array_equal(fastdc.load(tmp_path / "model").predict(data, **graph), labels)
@@ -93,6 +95,14 @@ def test_edges_alone(params):
         model = EGAE(device="cuda", random_state=0, **params)
         model.fit(adjacency=torch.tensor(EDGES).cuda(), edge_weight=weights)
     assert clustering_accuracy(Y, model.labels_) == 1
+
+
+def test_finer_levels():
+    data = load_digits().data
+    with gpus():
+        model = MDEC(device="cuda", random_state=0).fit(data)
+        assert model.levels_[-1] > model.n_clusters_ and holds_only_cpu_tensors(model)
+        assert np.array_equal(model.predict(data, level=-1), model.level_labels_[:, -1])
 
 
 @pytest.mark.parametrize("name", ["fast", "paper"])

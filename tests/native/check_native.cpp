@@ -9,6 +9,7 @@
 #include "hungarian.hpp"
 #include "knn.hpp"
 #include "leiden.hpp"
+#include "linkage.hpp"
 
 using namespace fastdc;
 
@@ -20,6 +21,23 @@ namespace {
 const Poll kNoPoll = [] {};
 
 float uniform(Random& random) { return random.below(1 << 20) / float{1 << 20}; }
+
+// Affinities with many ties must still give a tree in which every node is merged once, after it is made.
+void check_linkage(Random& random) {
+    const int m = random.below(12);
+    std::vector<float> affinity(m * m), weights(m);
+    std::vector<int32_t> groups(m);
+    for (float& value : affinity) value = -static_cast<float>(random.below(4));
+    for (int item = 0; item < m; ++item) weights[item] = 1 + random.below(3), groups[item] = random.below(3);
+    const auto linkage = random.below(2) ? Linkage::kWard : Linkage::kAverage;
+    std::set<int32_t> merged;
+    int32_t node = m;
+    for (const auto& [left, right] : agglomerate(affinity, weights, groups, linkage, kNoPoll)) {
+        CHECK(std::max(left, right) < node++);
+        merged.insert({left, right});
+    }
+    CHECK(static_cast<int>(merged.size()) == 2 * std::max(m - 1, 0));
+}
 
 void check_hungarian(Random& random) {
     const int n_rows = random.below(7), n_columns = random.below(7), n_values = 1 + random.below(20);
@@ -158,7 +176,9 @@ int main(int n_arguments, char** arguments) {
     for (int seed = 0; seed < n_seeds; ++seed) {
         try {
             Random random(seed);
-            for (int repeat = 0; repeat < 20; ++repeat) check_hungarian(random), check_leiden(random);
+            for (int repeat = 0; repeat < 20; ++repeat) {
+                check_hungarian(random), check_leiden(random), check_linkage(random);
+            }
             check_neighbors(random);
         } catch (const std::exception& error) {
             std::printf("seed %d failed: %s\n", seed, error.what());
