@@ -19,8 +19,14 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--data", type=Path, default=datasets.DEFAULT_FOLDER)
     add("--only", nargs="+", help="kinds, sets, 'core', 'tune' or 'check'")
     add("--modes", nargs="+", choices=MODES, default=list(MODES))
-    add("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    add("--set", nargs="+", default=[], metavar="NAME=VALUE", help="parameters of the estimator")
+    add("--seeds", nargs="+", type=int, default=[10, 11, 12], help="the rules were tuned on seeds 0 to 2")
+    add(
+        "--set",
+        nargs="+",
+        default=[],
+        metavar="NAME=VALUE",
+        help="parameters, or other entries of the preset",
+    )
     add("--peers", action="store_true", help="also run the peers, on the first seed")
     add("--jobs", type=int, default=1, help="sets to run at once, each on one thread; 1 uses all threads")
     add("--save", type=Path, default=Path("build/suite/last.jsonl"), help="where to keep this run")

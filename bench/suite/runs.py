@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import roc_auc_score
 
 from bench.datasets import Dataset
@@ -54,8 +55,6 @@ def _scores(model: Any, data: Dataset) -> dict[str, float]:
 
 def _is_right(y: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Under the best one-to-one matching of clusters to classes."""
-    from scipy.optimize import linear_sum_assignment
-
     table = np.zeros((labels.max() + 1, y.max() + 1))
     np.add.at(table, (labels, y), 1)
     clusters, classes = linear_sum_assignment(-table)

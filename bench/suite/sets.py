@@ -3,6 +3,7 @@
 import csv
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import fastdc
 from bench import datasets
 from bench.datasets import Dataset
+from fastdc.pipeline.presets import EGAE_PRESETS, MDEC_PRESETS
 
 CORE_KINDS = ("text", "cells", "tables", "mixed", "images", "words")  # "the 36"
 GRAPH_KINDS = ("graphs", "edges")
@@ -46,9 +48,14 @@ def load(entry: Entry, folder: Path) -> Dataset:
 
 def fit(entry: Entry, data: Dataset, n_clusters: int | str, seed: int, **parameters: Any) -> Any:
     parameters = _PARAMETERS.get(entry.kind, {}) | {"random_state": seed, "verbose": False} | parameters
-    if entry.kind in GRAPH_KINDS:
-        return fastdc.EGAE(n_clusters, **parameters).fit(data.X, adjacency=data.adjacency)
-    return fastdc.MDEC(n_clusters, **parameters).fit(data.X)
+    is_graph = entry.kind in GRAPH_KINDS
+    model = (fastdc.EGAE if is_graph else fastdc.MDEC)(n_clusters)
+    public = {name: parameters.pop(name) for name in model.get_params() if name in parameters}
+    preset = (EGAE_PRESETS if is_graph else MDEC_PRESETS)[public.get("preset", "fast")]
+    if unknown := parameters.keys() - preset.keys():
+        raise ValueError(f"neither the estimator nor its preset has {sorted(unknown)}")
+    with mock.patch.dict(preset, parameters):
+        return model.set_params(**public).fit(data.X, **({"adjacency": data.adjacency} if is_graph else {}))
 
 
 def ari(y: np.ndarray, labels: np.ndarray) -> float:

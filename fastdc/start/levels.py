@@ -18,7 +18,7 @@ _LEVEL_RATIO = 1.5  # between the numbers of clusters of any two levels
 _LEVEL_SHORTFALL = 2.0  # of a level's support below the partition's
 _SHARP = 3.0
 # The log odds that a cluster comes back in another sample, from 1, its persistence, the square of that, and the
-# log of its conductance in the wide graph. `python -m bench.suite.stability` compares the result with real refits.
+# log of its conductance in the wide graph. `python -m bench.suite.checks stability` compares the result with real refits.
 _STABILITY = np.array([0.3, 0.6, 0.25, -0.17])
 _SLIVER = 3  # rows
 

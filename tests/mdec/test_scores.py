@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file
-from sklearn.datasets import load_wine, make_blobs
+from sklearn.datasets import load_breast_cancer, make_blobs
 from sklearn.metrics import f1_score, roc_auc_score
 
 import fastdc
@@ -25,7 +25,7 @@ def test_structureless_data_gets_low_confidence(kind):
     X = {
         "2 columns": rng.normal(size=(1500, 2)),
         "50 columns": rng.normal(size=(1500, 50)),
-        "shuffled table": rng.permuted(load_wine().data.repeat(5, axis=0), axis=0),
+        "shuffled table": rng.permuted(load_breast_cancer().data, axis=0),
         "flags": rng.integers(2, size=(1500, 5)),
     }[kind]
     model = MDEC(4, random_state=0).fit(X)
