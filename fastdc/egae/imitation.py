@@ -6,42 +6,84 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fastdc.egae.network import Anchors, NodeEncoder
+from fastdc.graph.smoothing import Graph
 from fastdc.ops.ridge import ridge
 from fastdc.start.edge_score import EdgeScore
+from fastdc.start.kmeans import cluster_means, lloyd
+from fastdc.start.partition import Partition
 from fastdc.start.voting import one_hot
 
-_KEPT_SHARE = 0.97  # of the start's score, or else the features at that depth cannot express it
+_KEPT_SHARE = 0.97  # of the start's quality, or else the features at that depth cannot express it
+_SAME = 0.99  # a share of the nodes
 _RIDGE = 1e-5
-_DEEPER = (2, 4, 8, 16)
+_DEPTHS = (2, 4, 8, 16)
+_MOST_ANCHORS, _ROWS_PER_ANCHOR, _FEWEST_ROWS = 512, 6, 2
+_ANCHORED_ROWS = 20_000
+_LLOYD_STEPS = 3
 
 
 class FirstLayer(NamedTuple):
     n_hops: int
+    keeps_own: bool
     gain: float  # gives the smoothed features a mean square length of 1
     inputs: Tensor  # those, a constant and, if they do not suffice, the start's own memberships
     weights: Tensor
 
 
-def imitate(scorer: EdgeScore, start: Tensor, n_clusters: int, n_hops: int | str) -> FirstLayer:
-    """Fit the start by least squares at the paper's two hops, or at the first depth that keeps its score."""
-    targets, wanted = one_hot(start, n_clusters), _KEPT_SHARE * scorer.score(start, n_clusters)
-    scores = {}
-    for ladder in [_DEEPER, (0,)] if isinstance(n_hops, str) else [(n_hops,)]:
-        for depth, smoothed in scorer.graph.at_depths(scorer.features, ladder):
-            gain, inputs = with_constant(smoothed)
+def imitate(score: EdgeScore, start: Partition, n_hops: int | str) -> FirstLayer:
+    """Fit the start by least squares, at the paper's two hops or at the first depth that keeps its quality."""
+    labels, graph = start.labels.to(score.features.device), score.graph
+    targets, wanted = one_hot(labels, start.n_clusters), _KEPT_SHARE * score(labels).quality(start.trust)
+    depths = (n_hops,) if isinstance(n_hops, int) else (0,) if start.trust == "features" else _DEPTHS
+    tried = {}
+    for depth in depths:
+        best = None
+        for keeps_own in (False, True):
+            gain, inputs = with_constant(graph.smooth(score.features, depth, keeps_own))
             weights = least_squares(inputs, targets)
-            scores[depth] = scorer.score((inputs @ weights).argmax(1), n_clusters)
-            if scores[depth] >= wanted:
-                return FirstLayer(depth, gain, inputs, weights)
-    return with_memberships(scorer, start, n_clusters, max(scores, key=scores.__getitem__))
+            found = (inputs @ weights).argmax(1)
+            tried[depth, keeps_own] = same = float((found == labels).float().mean())
+            if score(found).quality(start.trust) >= wanted and (best is None or same > tried[depth, False]):
+                best = FirstLayer(depth, keeps_own, gain, inputs, weights)
+            if same > _SAME:
+                break
+        if best is not None:
+            return best
+    return with_memberships(graph, score.features, start, *max(tried, key=tried.__getitem__))
 
 
-def with_memberships(scorer: EdgeScore, start: Tensor, n_clusters: int, n_hops: int | str) -> FirstLayer:
+def with_memberships(
+    graph: Graph, features: Tensor, start: Partition, n_hops: int | str, keeps_own: bool = False
+) -> FirstLayer:
     """For a start that no linear map of the features can express: its memberships join the input."""
-    depth = _DEEPER[0] if isinstance(n_hops, str) else n_hops
-    gain, inputs = with_constant(scorer.graph.smooth(scorer.features, depth))
-    weights = torch.cat([inputs.new_zeros(inputs.shape[1], n_clusters), torch.eye(n_clusters).to(inputs)])
-    return FirstLayer(depth, gain, torch.cat([inputs, one_hot(start, n_clusters)], 1), weights)
+    depth, count = _DEPTHS[0] if isinstance(n_hops, str) else n_hops, start.n_clusters
+    members = one_hot(start.labels.to(features.device), count)
+    gain, inputs = with_constant(graph.smooth(features if features.shape[1] else members, depth, keeps_own))
+    weights = torch.cat([inputs.new_zeros(inputs.shape[1], count), torch.eye(count).to(inputs)])
+    return FirstLayer(depth, keeps_own, gain, torch.cat([inputs, members], 1), weights)
+
+
+def anchored(rows: Tensor, labels: Tensor, codes: Tensor, n_hops: int) -> NodeEncoder:
+    """For rows that have no neighbours: an encoder fitted to `codes` from the rows and their nearest anchors."""
+    few = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:_ANCHORED_ROWS]
+    rows, labels, codes = rows[few], labels[few], codes[few]
+    found = lloyd(
+        rows, rows[: min(_MOST_ANCHORS, len(rows) // _ROWS_PER_ANCHOR + 1)], _LLOYD_STEPS, rough=True
+    )
+    cells = (found.labels * len(rows) + labels).unique(return_inverse=True)[1]
+    means, sizes = cluster_means(rows, cells, int(cells.max()) + 1)
+    # An anchor of one row would give that row away in the model's file.
+    kept = sizes.argsort(descending=True, stable=True)[
+        : min(int((sizes >= _FEWEST_ROWS).sum()), 2 * _MOST_ANCHORS)
+    ]
+    anchors = Anchors(means[kept], REACH * found.inertia / len(rows) or 1.0)
+    inputs = anchors.widen(rows)
+    weights, bias = ridge(inputs, codes, _RIDGE)
+    return NodeEncoder(n_hops, weights, bias, anchors=anchors)
+
+
+REACH = 0.5
 
 
 def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:

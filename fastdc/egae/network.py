@@ -15,6 +15,9 @@ from fastdc.graph.smoothing import Graph
 from fastdc.ops.sparse_product import sparse_product
 from fastdc.runtime.state_file import storable
 
+_BLOCK = 4096  # rows
+_CELL_HOPS = 2
+
 
 class SmoothedFeatures:
     """Âʰ X as a linear map. Dense rows are smoothed once; sparse ones would fill in, so stay as factors."""
@@ -38,19 +41,44 @@ class SmoothedFeatures:
 
 @storable
 @dataclass(frozen=True)
+class Anchors:
+    """Means of small groups of rows. A row's nearness to them lets a linear map follow curved clusters."""
+
+    means: Tensor
+    reach: float  # a squared distance
+
+    def widen(self, rows: Tensor) -> Tensor:
+        closeness = torch.addmm(self.means.square().sum(1), rows, self.means.T, beta=-1, alpha=2)
+        return torch.cat([rows, closeness.div_(self.reach).softmax(1)], 1)
+
+
+@storable
+@dataclass(frozen=True)
 class NodeEncoder:
     """The trained layers as one: Z = ReLU(Âʰ X W + b), with rows scaled to length 1."""
 
     n_hops: int
     weights: Tensor
     bias: Tensor
+    keeps_own: bool = False  # see `Graph.smooth`
+    anchors: Anchors | None = None
 
     def __call__(self, features: Block, graph: Graph | None) -> Tensor:
         """With no graph, each row stands alone."""
-        codes = multiply(features, self.weights)
+        if self.anchors is None:
+            codes = multiply(features, self.weights)
+        else:
+            codes = torch.cat([self.anchors.widen(rows) @ self.weights for rows in features.split(_BLOCK)])
         if graph is not None:
-            codes = graph.smooth(codes.to(graph.degrees.device), self.n_hops).cpu()
+            codes = graph.smooth(codes.to(graph.degrees.device), self.n_hops, self.keeps_own).cpu()
         return torch.nn.functional.normalize(codes.add_(self.bias).relu_(), eps=1e-30)
+
+    def surroundings(self, features: Tensor, graph: Graph | None) -> Tensor:
+        """Each node's own features beside its neighbours', which place it in a cell of the finer levels."""
+        if graph is None or self.n_hops == 0 or self.anchors is not None:
+            return features
+        smoothed = graph.smooth(features.to(graph.degrees.device), _CELL_HOPS, keeps_own=True)
+        return torch.nn.functional.normalize(smoothed).cpu()
 
 
 def encode(inputs: SmoothedFeatures | Tensor, layers: Sequence[Tensor]) -> Tensor:

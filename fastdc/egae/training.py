@@ -10,15 +10,17 @@ from torch import Tensor
 from fastdc.data.blocks import Block, row_lengths
 from fastdc.egae.alternation import STAGE, Alternation
 from fastdc.egae.config import EGAEConfig
-from fastdc.egae.imitation import as_layers, imitate, least_squares, with_constant, with_memberships
+from fastdc.egae.imitation import anchored, as_layers, imitate, least_squares, with_constant, with_memberships
 from fastdc.egae.network import NodeEncoder, SmoothedFeatures, random_layers
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
+from fastdc.ops.components import principal_axes
 from fastdc.runtime.job import Job
 from fastdc.runtime.runner import DivergenceError
 from fastdc.start.edge_score import EdgeScore
+from fastdc.start.edge_views import unit_rows
 from fastdc.start.kmeans import cluster_means, lloyd
-from fastdc.start.on_edges import kmeans_sample_size, partition, spectral_features, unit_rows
+from fastdc.start.on_edges import partition
 from fastdc.start.partition import Partition
 
 ROW_LENGTH = 4.0  # of the input to random layers: the paper preset's rate and lasso belong with it
@@ -26,36 +28,57 @@ _KMEANS_STARTS = 10
 _ZERO_ROW = 1e-3  # of the mean length: the eigensolver's tolerance
 
 
+class Outcome(NamedTuple):
+    encoder: NodeEncoder
+    codes: Tensor
+    labels: Tensor
+    history: dict[str, list[float]]
+    is_exact: bool  # the encoder gives these codes, so it can also give the labels
+
+
 class TrainedGraph(NamedTuple):
     encoder: NodeEncoder
     codes: Tensor  # of length 1
+    centers: Tensor
     labels: Tensor
     history: dict[str, list[float]]
-    kept: np.ndarray = np.empty(0)  # the start's clusters that still have nodes
+    kept: np.ndarray  # the start's clusters that still have nodes
 
 
 def train(
     job: Job, features: Block, graph: Graph, start: Partition | None, config: EGAEConfig
 ) -> TrainedGraph:
-    """The result is on the CPU."""
+    """The result is on the CPU. Wherever the encoder can, it has the last word, so that `predict` agrees."""
     if start is None:
-        encoder, codes, labels, history, _ = _from_random_layers(job, features, graph, config)
+        encoder, codes, labels, history, is_exact = _from_random_layers(job, features, graph, config)
     else:
-        points = (features if start.stand_ins is None else start.stand_ins).to(job.device)
-        encoder, codes, labels, history, _ = _from_start(
-            job, points, graph, start.labels.to(job.device), config
+        encoder, codes, labels, history, is_exact = _from_start(
+            job, features.to(job.device), graph, start, config
         )
-    names, labels = labels.cpu().unique(return_inverse=True)
+    codes, (names, labels) = unit_rows(codes).cpu(), labels.cpu().unique(return_inverse=True)
     if len(names) == 1 < config.n_clusters:
         raise DivergenceError(STAGE, "all nodes fell into one cluster")
-    return TrainedGraph(encoder, unit_rows(codes).cpu(), labels, history, names.numpy())
+    centers = cluster_means(codes, labels, len(names))[0]
+    if not config.has_edges and isinstance(features, Tensor):
+        encoder = anchored(features, labels, TARGET(codes, centers[labels]), encoder.n_hops)
+        codes, is_exact = encoder(features, None), True
+        centers = cluster_means(codes, labels, len(names))[0]
+    nearest = nearest_center(codes, centers)[0]
+    if is_exact and nearest.bincount(minlength=len(names)).all():
+        labels = nearest
+    return TrainedGraph(encoder, codes, centers, labels, history, names.numpy())
 
 
-def _from_random_layers(job: Job, features: Block, graph: Graph, config: EGAEConfig) -> TrainedGraph:
+TARGET = lambda codes, centers: (codes + centers) / 2
+
+
+def _from_random_layers(job: Job, features: Block, graph: Graph, config: EGAEConfig) -> Outcome:
     """The paper's recipe: labels are k-means on the rows of P, scaled to length 1."""
     count, generator, n_hops = config.n_clusters, job.host_generator(), int(config.n_hops)
-    if features.shape[1] == 0:
-        features = spectral_features(graph, count, generator)
+    if not (has_features := features.shape[1] > 0):  # eigenvectors stand in for them
+        points = unit_rows(graph.spectral_embedding(min(2 * count, len(graph)), generator))
+        mean, axes, _ = principal_axes(points, points.shape[1])
+        features = (points - mean) @ axes
     gain = ROW_LENGTH / (float(row_lengths(features).square().mean()) or 1) ** 0.5
     layers = random_layers((features.shape[1], *config.hidden_dims, config.embedding_dim), generator)
     if config.n_components:  # leading components first, or the first steps settle on noise
@@ -64,24 +87,25 @@ def _from_random_layers(job: Job, features: Block, graph: Graph, config: EGAECon
     inputs = SmoothedFeatures(features * gain, graph, n_hops)
     training = Alternation(job, inputs, [layer.to(job.device) for layer in layers], graph, config)
     history = training.run()
-    sample = graph.sample_nodes(kmeans_sample_size(count), generator)
-    labels = partition(unit_rows(training.indicator), sample, count, _KMEANS_STARTS, generator)
+    labels = partition(unit_rows(training.indicator), count, _KMEANS_STARTS, generator)
     labels = _with_unplaced_nodes(labels, training.indicator, training.codes)
     weights = reduce(torch.matmul, training.layers).detach().cpu() * gain
-    return TrainedGraph(
-        NodeEncoder(n_hops, weights, torch.zeros(weights.shape[1])), training.codes, labels, history
-    )
+    encoder = NodeEncoder(n_hops, weights, torch.zeros(weights.shape[1]))
+    return Outcome(encoder, training.codes, labels, history, has_features and config.has_edges)
 
 
-def _from_start(job: Job, features: Tensor, graph: Graph, start: Tensor, config: EGAEConfig) -> TrainedGraph:
+def _from_start(job: Job, features: Tensor, graph: Graph, start: Partition, config: EGAEConfig) -> Outcome:
     """Labels come from the rows of P C, which, unlike P's, do not favour small clusters."""
     count, widths = config.n_clusters, (*config.hidden_dims, config.embedding_dim)
     if min(widths) < count:
         raise ValueError(f"init='smoothing' needs layers at least n_clusters={count} wide, got {widths}")
     generator = job.host_generator()
     # A graph of neighbours follows curved clusters, which a linear encoder would cut straight through.
-    begin = imitate if config.has_edges else with_memberships
-    n_hops, gain, inputs, weights = begin(EdgeScore(graph, features, generator), start, count, config.n_hops)
+    if config.has_edges and features.shape[1]:
+        first = imitate(EdgeScore(graph, features, generator), start, config.n_hops)
+    else:
+        first = with_memberships(graph, features, start, config.n_hops)
+    n_hops, keeps_own, gain, inputs, weights = first
     layers = as_layers(weights, widths)
     if graph.n_edges and len(graph) > config.max_samples:
         # The inputs were smoothed over the whole graph, so a part of it trains the same encoder.
@@ -93,20 +117,17 @@ def _from_start(job: Job, features: Tensor, graph: Graph, start: Tensor, config:
         training = Alternation(job, inputs, layers, graph, config)
         history = training.run()
     points = unit_rows(training.target)
-    labels = lloyd(points, cluster_means(points, start, count)[0]).labels
+    labels = lloyd(points, cluster_means(points, start.labels.to(job.device), count)[0]).labels
     labels = _with_unplaced_nodes(labels, training.target, training.codes)
 
-    # New nodes have no memberships, and new rows no neighbours: for them, fit the codes from what they have.
     width = features.shape[1] + 1
-    if not config.has_edges:
-        gain, inputs = with_constant(features)
-    if not config.has_edges or inputs.shape[1] > width:
-        weights = least_squares(inputs[:, :width], training.codes).cpu()
-    else:
+    is_exact = inputs.shape[1] == width
+    if is_exact or width == 1:
         weights = reduce(torch.matmul, training.layers).detach().cpu()
-    return TrainedGraph(
-        NodeEncoder(n_hops, weights[:-1] * gain, weights[-1]), training.codes, labels, history
-    )
+    else:  # new nodes have no memberships, so for them the codes are fitted from the features
+        weights = least_squares(inputs[:, :width], training.codes).cpu()
+    encoder = NodeEncoder(n_hops, weights[:-1] * gain, weights[-1], keeps_own)
+    return Outcome(encoder, training.codes, labels, history, is_exact)
 
 
 def _with_unplaced_nodes(labels: Tensor, points: Tensor, codes: Tensor) -> Tensor:

@@ -50,17 +50,30 @@ class Graph:
         nodes = np.union1d(sources, targets)
         return nodes, Graph(self.stored[nodes][:, nodes], self.degrees.device)
 
-    def smooth(self, signal: Tensor, n_hops: int) -> Tensor:
+    def smooth(self, signal: Tensor, n_hops: int, keeps_own: bool = False) -> Tensor:
+        """Âʰ signal, or with `keeps_own` the sum of the neighbours' means over 0 to h hops."""
+        smoothed = signal
         for _ in range(n_hops):
-            signal = self.normalized @ signal
-        return signal
+            smoothed = self._mean(smoothed).add_(signal) if keeps_own else self.normalized @ smoothed
+        return smoothed
 
-    def at_depths(self, signal: Tensor, depths: Sequence[int]) -> Iterator[tuple[int, Tensor]]:
-        """The signal after each of these rising numbers of hops."""
-        done = 0
-        for depth in depths:
-            signal, done = self.smooth(signal, depth - done), depth
-            yield depth, signal
+    def at_depths(self, signal: Tensor, depths: Sequence[int]) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """After each of these numbers of hops: the neighbours' mean, and the running sum, which is reused."""
+        total = signal.clone()
+        for depth in range(1, max(depths) + 1):
+            total += (signal := self._mean(signal))
+            if depth in depths:
+                yield depth, signal, total
+
+    def _mean(self, signal: Tensor) -> Tensor:
+        return (self.adjacency @ signal).add_(signal).div_(self.degrees + 1)
+
+    def inner_degrees(self, labels: Tensor) -> np.ndarray:
+        """The weight of each node's edges into its own cluster. A trace of its number parts ties."""
+        stored, names = self.stored, labels.numpy().astype(np.int16)
+        weights = stored.data * (names.repeat(np.diff(stored.indptr)) == names[stored.indices])
+        degrees = sparse.csr_array((weights, stored.indices, stored.indptr), stored.shape).sum(axis=1)
+        return degrees - (degrees > 0) * np.linspace(0, 1e-6, len(self))
 
     def laplacian(self, signal: Tensor) -> Tensor:
         """(D − A) signal."""

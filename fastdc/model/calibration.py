@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import multiply
 from fastdc.egae.training import TrainedGraph
 from fastdc.features.inputs import Inputs
 from fastdc.graph.knn import knn_graph
+from fastdc.graph.smoothing import Graph
 from fastdc.mdec.training import TrainedNetwork
-from fastdc.model.labeller import Encoded, Labeller
+from fastdc.model.labeller import Encoded, Labeller, node_cells
 from fastdc.model.levels import Levels
 from fastdc.model.outliers import Prototypes, flattery, halfway_to_noise
 from fastdc.model.scores import Confidence
@@ -21,6 +21,7 @@ from fastdc.ops import nearest_center
 from fastdc.runtime.device import CPU
 from fastdc.runtime.state_file import storable
 from fastdc.start.kmeans import cluster_means
+from fastdc.start.levels import Outline
 from fastdc.start.partition import Partition
 from fastdc.start.search import survey
 from fastdc.start.space import Geometry
@@ -90,29 +91,46 @@ def calibrate_network(
 
 
 def calibrate_graph(
-    trained: TrainedGraph, inputs: Inputs, adjacency: sparse.csr_array, start: Partition, seed: int
-) -> Calibration:
+    trained: TrainedGraph, inputs: Inputs, graph: Graph, start: Partition, seed: int
+) -> tuple[Calibration, Encoded]:
     """The confidence is fitted to the cluster of a random neighbour. A node with none stands for itself."""
-    labels, degrees, features = trained.labels, np.diff(adjacency.indptr), inputs.whole()
-    centers, sizes = cluster_means(trained.codes, labels, len(trained.kept))
-    neighbors, linked = np.arange(len(labels)), np.flatnonzero(degrees)
+    adjacency, labels, centers, features = graph.stored, trained.labels, trained.centers, inputs.whole()
+    degrees, neighbors = np.diff(adjacency.indptr), np.arange(len(labels))
+    linked = np.flatnonzero(degrees)
     picks = adjacency.indptr[linked] + np.random.default_rng(seed).integers(degrees[linked])
     neighbors[linked] = adjacency.indices[picks]
     confidence = Confidence.fit(trained.codes, centers, labels[neighbors, None])
-    means = (multiply(features.T, one_hot(labels, len(centers))).T / sizes[:, None]).contiguous()
-    prototypes = Prototypes(means, len(means))
+    means = (multiply(features.T, one_hot(labels, len(centers))).T / labels.bincount()[:, None]).contiguous()
     assert start.outline is not None
-    levels, encoder = (
-        Levels.of(start.outline, inputs, trained.kept),
-        trained.encoder if inputs.width else None,
-    )
+    levels, cells = _node_levels(trained, inputs, graph, start.outline)
+    encoder, stability = trained.encoder if inputs.width else None, _stability(start)[trained.kept]
     labeller = Labeller(
-        inputs.scaling, encoder, centers, confidence, prototypes, levels, _stability(start)[trained.kept]
+        inputs.scaling, encoder, centers, confidence, Prototypes(means, len(means)), levels, stability
     )
-    strangeness = labeller.strangeness(Encoded(features, inputs.unseen, trained.codes, labels))
-    return Calibration(
-        replace(labeller, usual=_usual(strangeness.numpy(), labels.numpy(), len(centers))), start.structure
-    )
+    is_known = (degrees > 0) | (inputs.width > 0)  # a node with neither edges nor features belongs nowhere
+    nodes = Encoded(features, inputs.unseen + torch.from_numpy(~is_known), trained.codes, labels, cells)
+    usual = _usual(labeller.strangeness(nodes).numpy()[is_known], labels.numpy()[is_known], len(centers))
+    return Calibration(replace(labeller, usual=usual), start.structure), nodes
+
+
+def _node_levels(
+    trained: TrainedGraph, inputs: Inputs, graph: Graph, outline: Outline
+) -> tuple[Levels, Tensor | None]:
+    """The levels, and each node's cell if some are finer than the clusters."""
+    if outline.chosen == outline.levels.shape[1] - 1:
+        return Levels.of(outline, inputs, trained.kept), None
+    points, cells = trained.encoder.surroundings(inputs.whole(), graph), torch.from_numpy(outline.cells)
+    means, sizes = cluster_means(points, cells, len(outline.levels))
+    owners = outline.levels[:, outline.chosen]
+    kept = np.flatnonzero(np.isin(owners, trained.kept))
+    levels = Levels(outline.levels, outline.chosen, means).keeping(kept)
+    if inputs.width:
+        return levels, node_cells(levels, points, trained.labels)
+    # With no features, a node stays in its cell. One that changed clusters joins the largest cell there.
+    largest = np.lexsort((sizes.numpy(), owners))[np.bincount(owners).cumsum() - 1]
+    clusters = trained.kept[trained.labels.numpy()]
+    moved = np.where(owners[outline.cells] == clusters, outline.cells, largest[clusters])
+    return levels, torch.from_numpy(kept.searchsorted(moved))
 
 
 def _usual(strangeness: np.ndarray, labels: np.ndarray, n_clusters: int) -> Tensor:

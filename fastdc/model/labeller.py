@@ -24,6 +24,7 @@ from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
 
 _TINY = 1e-3  # a strangeness that is mere rounding; the rows have a mean square of 1
+_NODES_PER_BLOCK = 8192
 
 
 class Encoded(NamedTuple):
@@ -33,6 +34,7 @@ class Encoded(NamedTuple):
     unseen: Tensor  # how much of each row the inputs do not show
     codes: Tensor
     labels: Tensor
+    cells: Tensor | None = None  # of a graph's nodes, which depend on their neighbours
 
 
 @storable
@@ -87,7 +89,9 @@ class Labeller:
             self.encoder, Stack
         ):  # its codes lie so near their centres that float32 would round
             codes, centers = codes.double(), centers.double()
-        if self.levels.means is not None:
+        if block.cells is not None:
+            cells = block.cells
+        elif self.levels.means is not None:
             cells = self.levels.cells(block.labels, multiply(block.inputs, self.levels.means.T))
         strangeness = self.strangeness(block)
         own = self.confidence.probabilities(codes, centers).gather(1, block.labels[:, None]).float()
@@ -136,10 +140,10 @@ class Labeller:
         if isinstance(self.encoder, NodeEncoder):
             nodes = Inputs(rows, self.scaling, CPU, whole=True)
             codes = self.encoder(nodes.whole(), graph)
-            yield (
-                slice(None),
-                Encoded(nodes.whole(), nodes.unseen, codes, nearest_center(codes, self.centers)[0]),
-            )
+            labels, cells = nearest_center(codes, self.centers)[0], None
+            if with_unseen and self.levels.means is not None:
+                cells = node_cells(self.levels, self.encoder.surroundings(nodes.whole(), graph), labels)
+            yield slice(None), Encoded(nodes.whole(), nodes.unseen, codes, labels, cells)
             return
         for span in rows.spans(max(self.encoder.widest, len(self.centers)), within):
             check_block(rows, span, block := rows.take(span))
@@ -152,6 +156,12 @@ class Labeller:
             inputs = densify(inputs).to(self.centers.device)
             codes = self.encoder(inputs)
             yield span, Encoded(inputs, unseen, codes, nearest_center(codes, self.centers)[0])
+
+
+def node_cells(levels: Levels, points: Tensor, labels: Tensor) -> Tensor:
+    assert levels.means is not None
+    blocks = zip(points.split(_NODES_PER_BLOCK), labels.split(_NODES_PER_BLOCK), strict=True)
+    return torch.cat([levels.cells(own, block @ levels.means.T) for block, own in blocks])
 
 
 def _moved(value: Any, device: torch.device) -> Any:

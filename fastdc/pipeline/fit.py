@@ -14,7 +14,6 @@ from fastdc.graph.smoothing import Graph
 from fastdc.mdec import training as mdec
 from fastdc.mdec.config import MDECConfig
 from fastdc.model.calibration import Calibration, calibrate_graph, calibrate_network
-from fastdc.model.labeller import Encoded
 from fastdc.model.model import Model, Result
 from fastdc.model.outliers import noise_limits
 from fastdc.model.scores import Assessment, quantile_table, typical_rows
@@ -27,6 +26,8 @@ from fastdc.runtime.job import Job
 from fastdc.start.on_edges import survey_on_edges
 from fastdc.start.partition import Partition
 from fastdc.start.space import Geometry
+
+_CENTRALITY_WEIGHT = 2.0  # so that one more edge outweighs any scores
 
 
 class Fitted(NamedTuple):
@@ -43,6 +44,7 @@ class Trained(NamedTuple):
     start: Tensor | None
     history: dict[str, list[float]]
     resolved: dict[str, Any]  # the values that training settled
+    centrality: np.ndarray | float = 0.0  # in a graph, the nodes with most are the typical ones
 
 
 def fit(request: Request) -> Fitted:
@@ -103,19 +105,16 @@ def _train_egae(
         training = replace(training, loss="squared_error" if is_weighted(graph.stored) else "cross_entropy")
     if graph.n_edges == 0:  # the loss would only shrink every code to zero
         training = replace(training, max_iter=0)
-    nodes = egae.train(job, inputs.whole(), graph, start, training)
-    surveyed = start
-    if surveyed is None or surveyed.outline is None:
-        surveyed, nodes = (
-            survey_on_edges(graph, nodes.codes, nodes.labels, job.seed),
-            nodes._replace(kept=np.arange(len(nodes.kept))),
-        )
-    calibration = calibrate_graph(nodes, inputs, graph.stored, surveyed, job.seed)
-    scores = calibration.labeller.scores(Encoded(inputs.whole(), inputs.unseen, nodes.codes, nodes.labels))
+    nodes, surveyed = egae.train(job, inputs.whole(), graph, start, training), start
+    if surveyed is None:
+        points, geometry = (nodes.codes, None) if training.has_edges else (features.points, features.geometry)
+        surveyed = survey_on_edges(graph, points, nodes.labels, geometry, job.seed)
+        nodes = nodes._replace(kept=np.arange(len(nodes.kept)))
+    calibration, encoded = calibrate_graph(nodes, inputs, graph, surveyed, job.seed)
+    found = Assessment.of(calibration.labeller.scores(encoded), nodes.codes)
     resolved = {"loss": training.loss, "max_iter": training.max_iter, "n_hops": nodes.encoder.n_hops}
-    return Trained(
-        calibration, Assessment.of(scores, nodes.codes), start and start.labels, nodes.history, resolved
-    )
+    centrality = graph.inner_degrees(nodes.labels) if training.has_edges else 0.0
+    return Trained(calibration, found, start and start.labels, nodes.history, resolved, centrality)
 
 
 def _finish(
@@ -152,7 +151,8 @@ def _finish(
     )
     rows = model.result(found)
     labels, confidence, outlier_scores = rows.description
-    model = replace(model, typical_rows=typical_rows(labels, outlier_scores - confidence, count))
+    atypicality = outlier_scores - confidence - _CENTRALITY_WEIGHT * trained.centrality
+    model = replace(model, typical_rows=typical_rows(labels, atypicality, count))
     early = {key: result for key, result in job.checkpoint.stages.items() if not key.endswith(job.key)}
     start_labels = None if trained.start is None else _by_row(table, trained.start.numpy())
     return Fitted(

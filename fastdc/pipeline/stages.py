@@ -111,7 +111,8 @@ def find_start(
     def search() -> Partition:
         if config.source == "edges":
             assert graph is not None
-            return start_on_edges(graph, features.points.to(job.device), config.n_clusters, job.seed)
+            points = features.points.to(job.device)
+            return start_on_edges(graph, points, features.geometry, config.n_clusters, job.seed)
         # These steps are small and each waits for the last, so a GPU would only slow them.
         points, count, selection = features.points.cpu(), config.n_clusters, None
         if config.source == "neighbors" or config.counts_only:

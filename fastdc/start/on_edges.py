@@ -1,154 +1,220 @@
-"""EGAE's start: partitions at many smoothing depths, judged without labels, and the vote of the best."""
+"""The start on a graph: decide what to trust, gather partitions from many views, and let the best vote."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
+from fastdc.start.candidates import candidates
+from fastdc.start.count import FEWEST_ROWS
 from fastdc.start.edge_score import EdgeScore
+from fastdc.start.edge_views import (
+    ON_SPHERE,
+    View,
+    community_strength,
+    edge_views,
+    extended,
+    has_clear_communities,
+    polished,
+    unit_rows,
+)
 from fastdc.start.kmeans import kmeans
-from fastdc.start.levels import Outline
+from fastdc.start.levels import outline
 from fastdc.start.partition import Partition
+from fastdc.start.search import N_NEIGHBORS, start_on_vectors, survey
+from fastdc.start.space import Geometry
+from fastdc.start.structure import Structure
 from fastdc.start.voting import agreement, majority, near_the_best
 
-DEPTHS = (0, 1, 2, 4, 8, 16)
-MAX_AUTO_CLUSTERS = 100
-_SEARCH_DEPTHS = (0, 4)
-_VOTING_SHARE = 0.9  # of the best partition's score
-_SETTLED = 0.99  # the share of nodes that keep their cluster from one depth to the next
-_SAMPLED_NODES = 8192
+_DEPTHS = (1, 2, 4, 8, 16)
+_SEARCHED_DEPTHS = (2, 8, 0)
+_SEARCHED_NODES, _SEARCHED_WIDTH = 1 << 14, 32
+_KMEANS_NODES, _NODES_PER_CLUSTER = 8192, 100
 _SPECTRAL_STARTS = 5
+_PROBES = (2, 4, 8)  # numbers of clusters in the test of features against edges
+_RELATED = 0.3  # degree × assortativity²; below 1, a node's neighbours alone could not place it
+_STANDARD_ERRORS = 2
+_VOTING_SHARE = 0.9  # of the best partition's quality
+_SETTLED = 0.99  # the share of nodes that keep their cluster from one depth to the next
+_NEXT_SCALE = 1.5  # times as many clusters
 
-Scored = tuple[float, Tensor]
+
+def start_on_edges(
+    graph: Graph, features: Tensor, geometry: Geometry, n_clusters: int | str, seed: int
+) -> Partition:
+    """`features` may have no columns. They and the edges both count only if they tell of the same groups."""
+    if n_clusters == 1 or len(graph) == 1:
+        return Partition.single(len(graph))
+    generator, is_auto = torch.Generator().manual_seed(seed), isinstance(n_clusters, str)
+    score, count = EdgeScore(graph, features, generator), 1 if is_auto else int(n_clusters)
+    nodes = graph.sample_nodes(max(_SEARCHED_NODES, _NODES_PER_CLUSTER * count), generator)
+    if graph.n_edges == 0:
+        return _on_features(features.cpu(), nodes, geometry, n_clusters, seed)
+
+    ladder, strength = edge_views(score, count, seed), _relatedness(score, generator)
+    if strength >= 1:
+        trust, depths = "both", _SEARCHED_DEPTHS[: 1 + is_auto] if score.is_large else _SEARCHED_DEPTHS
+        views = [View.of_points(_smoothed(score, depth, nodes), nodes, count, seed) for depth in depths]
+        views += [] if score.is_large else [next(ladder)]
+    else:
+        trust, views = "edges", [next(ladder)]
+        strength = community_strength(score, views[0], seed)
+        if score.width and not has_clear_communities(score, views[0]):
+            plain = _on_features(features.cpu(), nodes, geometry, n_clusters, seed)
+            has_groups = plain.structure is not None and plain.structure.is_found
+            if (has_groups or strength < 1) and plain.n_clusters >= count:
+                return plain
+        for view in ladder if is_auto or len(views[0].search.found) < count else ():
+            views.insert(0, view)
+            if len(view.search.found) >= count and not (is_auto and _is_better(score, *views[:2])):
+                break
+
+    structure, selection = Structure(0.0, 0.0, 0.0, "shared", strength), None
+    if is_auto:
+        worths = _worths(score, views, trust)
+        selection = {"n_clusters": list(range(1, len(worths) + 1)), "worth": worths.tolist()}
+        count = int(worths.argmax()) + 1 if structure.is_found else 1
+    if count == 1:
+        return replace(Partition.single(len(graph)), selection=selection, structure=structure)
+    labels, view = _vote(score, views, trust, count, generator), views[0]
+    # Finer levels are predicted from the features, so there are none where those are no guide.
+    with_finer, kind = is_auto and (trust == "both" or not features.shape[1]), "links"
+    found = outline(view.search, labels.numpy()[view.nodes], kind, with_finer)
+    return Partition(
+        labels, selection, replace(found, cells=view.spread(found.cells).numpy()), structure, trust
+    )
 
 
-def start_on_edges(graph: Graph, features: Tensor, n_clusters: int | str, seed: int) -> Partition:
-    """`features` may have no columns. The partition then brings stand-ins for them."""
+def survey_on_edges(
+    graph: Graph, points: Tensor, labels: Tensor, geometry: Geometry | None, seed: int
+) -> Partition:
+    """The levels, stability and structure of clusters that training found from random layers.
+
+    With a `geometry`, the graph was built from `points`, and so adds no evidence. Otherwise they are codes.
+    """
     generator = torch.Generator().manual_seed(seed)
-    scorer, stand_ins = EdgeScore(graph, features, generator), None
-    selection: dict[str, list[Any]] | None = None
-    if isinstance(n_clusters, str):
-        worths = count_clusters(scorer, generator)
-        selection = {"n_clusters": list(worths), "worth": list(worths.values())}
-        n_clusters = max(worths, key=worths.__getitem__)
-    if features.shape[1] == 0:
-        stand_ins = spectral_features(graph, n_clusters, generator)
-        scorer, stand_ins = EdgeScore(graph, stand_ins, generator), stand_ins.cpu()
-    return Partition(vote(scorer, n_clusters, generator), selection, stand_ins=stand_ins)
+    firsts = np.unique(labels.numpy(), return_index=True)[1]
+    nodes = np.union1d(graph.sample_nodes(_KMEANS_NODES, generator).numpy(), firsts)
+    found = survey(points[nodes].cpu(), labels[nodes], geometry or ON_SPHERE, seed)
+    if geometry is not None or graph.n_edges == 0:
+        return found
+    score = EdgeScore(graph, graph.degrees[:, :0], generator)
+    strength = community_strength(score, next(edge_views(score, 1, seed)), seed)
+    return replace(found, structure=Structure(0.0, 0.0, 0.0, "shared", strength))
 
 
-def survey_on_edges(graph: Graph, codes: Tensor, labels: Tensor, seed: int) -> Partition:
-    return Partition(labels, outline=Outline.flat(labels.numpy(), 1.0))
-
-
-def vote(scorer: EdgeScore, n_clusters: int, generator: torch.Generator) -> Tensor:
-    """Each node's cluster in most of the partitions that score near the best."""
-    judge = partial(scorer.score, n_clusters=n_clusters)
-    ranked = _ranked_partitions(scorer, judge, n_clusters, DEPTHS, generator)
-    return majority(near_the_best(ranked, _VOTING_SHARE)[1], n_clusters, scorer.nodes)
-
-
-def count_clusters(scorer: EdgeScore, generator: torch.Generator) -> dict[int, float]:
-    """For each number of clusters tried, the worth of its best partition. One cluster is worth 0."""
-    worths, limit = {1: 0.0}, min(MAX_AUTO_CLUSTERS, len(scorer.graph) // 2)
-
-    def best_count(*counts: int) -> int:
-        for count in counts:
-            if 1 <= count <= limit and count not in worths:
-                judge = partial(scorer.worth, n_clusters=count)
-                worths[count] = _ranked_partitions(scorer, judge, count, _SEARCH_DEPTHS, generator)[0][0]
-        return max(worths, key=worths.__getitem__)
-
-    count = best = 1
-    while count < min(limit, max(12, 1.5 * best)):
-        count = min(limit, math.ceil(1.3 * count))
-        best = best_count(count)
-    step = max(1, best // 8)
-    while step:
-        center, best = best, best_count(best - step, best + step)
-        step = step // 2 if best == center else step
-    return dict(sorted(worths.items()))
-
-
-def spectral_features(graph: Graph, n_clusters: int, generator: torch.Generator) -> Tensor:
-    """Principal components that stand in for the features of a graph that has none."""
-    points = unit_rows(graph.spectral_embedding(min(2 * n_clusters, len(graph)), generator))
-    mean, axes, _ = principal_axes(points, points.shape[1])
-    return (points - mean) @ axes
-
-
-def unit_rows(points: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(points, eps=1e-30)
-
-
-def kmeans_sample_size(n_clusters: int) -> int:
-    return max(_SAMPLED_NODES, 100 * n_clusters)
-
-
-def partition(
-    points: Tensor, sample: Tensor, n_clusters: int, n_starts: int, generator: torch.Generator
-) -> Tensor:
-    """k-means on the sample, then each node to its nearest centre."""
-    seed = int(torch.randint(2**31, (), generator=generator))
-    centers = kmeans(
-        points[sample.to(points.device, non_blocking=True)].cpu(), n_clusters, seed, n_starts
-    ).centers
+def partition(points: Tensor, n_clusters: int, n_starts: int, generator: torch.Generator) -> Tensor:
+    """k-means on a sample, then each node to its nearest centre."""
+    sample = torch.randperm(len(points), generator=generator)[
+        : max(_KMEANS_NODES, _NODES_PER_CLUSTER * n_clusters)
+    ]
+    seed, few = int(torch.randint(2**31, (), generator=generator)), points[sample].cpu()
+    centers = kmeans(few, n_clusters, seed, n_starts).centers
     return nearest_center(points, centers.to(points, non_blocking=True), rough=points.is_cuda)[0]
 
 
-def _ranked_partitions(
-    scorer: EdgeScore,
-    judge: Callable[[Tensor], float],
-    n_clusters: int,
-    depths: Sequence[int],
-    generator: torch.Generator,
-) -> list[Scored]:
-    """k-means on the features at each depth, then on the graph alone. A large graph may stop early."""
-    graph, nodes = scorer.graph, scorer.nodes
-    is_large = len(nodes) < len(graph)
-    sample = graph.sample_nodes(kmeans_sample_size(n_clusters), generator)
-
-    def scored(points: Tensor, n_starts: int) -> Scored:
-        labels = partition(points, sample, n_clusters, n_starts, generator).cpu()
-        return judge(labels), labels
-
-    found: list[Scored] = []
-    before = None
-    depths = () if scorer.features.shape[1] == 0 else depths if graph.n_edges else (0,)
-    for depth, smoothed in graph.at_depths(scorer.features, depths):
-        # Smoothed, whitened features lead with the directions that neighbours share most, not the largest.
-        weightings = [torch.ones_like(scorer.whitening), scorer.whitening][: 1 + (depth > 0)]
-        level: list[Scored] = []
-        for view in (v for weights in weightings for v in _views(smoothed, weights, sample, n_clusters)):
-            # A vote gains from varied errors, so a promising view gets a second run, not the better of two.
-            level.append(scored(view, 1))
-            if not is_large and level[-1][0] > _VOTING_SHARE * _ranked(found + level)[0][0]:
-                level.append(scored(view, 1))
-        found += level
-        if is_large and depth >= 2:
-            best = _ranked(level)[0][1][nodes]
-            if before is not None and agreement(best, before, n_clusters) > _SETTLED:
-                return _ranked(found)
-            before = best
-    if graph.n_edges:
-        found.append(scored(unit_rows(graph.spectral_embedding(n_clusters, generator)), _SPECTRAL_STARTS))
-    return _ranked(found)
+def _relatedness(score: EdgeScore, generator: torch.Generator) -> float:
+    """At least 1 if the edges follow clusters that were found from the features alone."""
+    best = 0.0
+    for count in _PROBES if score.width else ():
+        if count < len(score.graph) and best < 1:
+            evidence = score(partition(unit_rows(score.features[:, : 2 * count]), count, 1, generator))
+            sure = max(float(evidence.assortativity) - _STANDARD_ERRORS / score.n_edges**0.5, 0)
+            best = max(best, float(2 * evidence.edges_per_node * sure**2 / _RELATED))
+    return best
 
 
-def _views(features: Tensor, weights: Tensor, sample: Tensor, n_clusters: int) -> Iterator[Tensor]:
-    """Distances can find a diffuse cluster at the centre; angles ignore how well linked a node is."""
-    mean, axes, _ = principal_axes(features[sample] * weights, 2 * n_clusters)
-    scores = torch.addmm(-mean @ axes, features, weights[:, None] * axes)
-    yield scores[:, :n_clusters]
-    yield scores
-    yield scores.div_(torch.linalg.vector_norm(scores, dim=1, keepdim=True).clamp_min_(1e-30))
+def _on_features(
+    points: Tensor, nodes: Tensor, geometry: Geometry, n_clusters: int | str, seed: int
+) -> Partition:
+    """MDEC's start, with no edges."""
+    neighbors = knn_graph(points[nodes], min(N_NEIGHBORS, len(nodes) - 1), random_state=seed % 2**32)[0]
+    found = start_on_vectors(points[nodes], neighbors, geometry, n_clusters, 1, seed)
+    assert found.outline is not None
+    cells = extended(torch.from_numpy(found.outline.cells), points, nodes).numpy()
+    labels = torch.from_numpy(found.outline.levels[cells, found.outline.chosen])
+    return replace(found, labels=labels, outline=replace(found.outline, cells=cells), trust="features")
 
 
-def _ranked(partitions: list[Scored]) -> list[Scored]:
-    return sorted(partitions, key=lambda scored: -scored[0])
+def _smoothed(score: EdgeScore, depth: int, nodes: Tensor) -> Tensor:
+    """A node's own features beside its neighbours'. A deep view is whitened, as only shared directions last."""
+    weights = score.whitening if depth > _SEARCHED_DEPTHS[0] else torch.ones_like(score.whitening)
+    smoothed = score.graph.smooth(score.features, depth, keeps_own=True)
+    return unit_rows(_components(smoothed, weights, nodes, _SEARCHED_WIDTH)).cpu()
+
+
+def _components(features: Tensor, weights: Tensor, sample: Tensor, count: int) -> Tensor:
+    mean, axes, _ = principal_axes(features[sample] * weights, count)
+    return torch.addmm(-mean @ axes, features, weights[:, None] * axes)
+
+
+def _worths(score: EdgeScore, views: list[View], trust: str) -> np.ndarray:
+    """For 1, 2, ... clusters, the worth of the best cut of any tree. One cluster is worth 0."""
+    most = max(2, min(len(score.graph) // FEWEST_ROWS, max(len(view.search.found) for view in views)))
+    best, counts = np.zeros(most), np.arange(1, most + 1)
+    for view in views:
+        for tree in view.search.trees:
+            evidence = score(view.groups, tree)
+            worths = evidence.quality(trust)
+            if trust == "edges":  # less the cost of naming each node's cluster
+                worths *= evidence.gain / (evidence.gain + evidence.entropy + 1e-9)
+            best[1 : len(worths)] = np.maximum(best[: len(worths)], worths[:most])[1:]
+    if trust == "edges":
+        return best
+    # Any cut explains more of the features. A good number has good clusters, and the next scale worse ones.
+    each = np.maximum.accumulate(best) / counts
+    return (best / counts) ** 2 / np.maximum(np.interp(_NEXT_SCALE * counts, counts, each), 1e-12)
+
+
+def _is_better(score: EdgeScore, view: View, other: View) -> bool:
+    return bool(_worths(score, [view], "edges").max() > _worths(score, [other], "edges").max())
+
+
+def _vote(score: EdgeScore, views: list[View], trust: str, count: int, generator: torch.Generator) -> Tensor:
+    """Each node's cluster in most of the partitions that are near the best."""
+
+    def judged(labels: Tensor) -> tuple[float, Tensor]:
+        is_whole = labels[views[0].nodes].bincount(minlength=count).all()
+        return float(score(labels).quality(trust)) if is_whole else -np.inf, labels
+
+    entries: Iterator[Tensor] = (
+        view.spread(entry.labels)
+        for view in views
+        if len(view.search.found) >= count
+        for entry in candidates(view.search, count)
+    )
+    if trust == "both":
+        entries = chain(entries, _at_all_depths(score, count, generator))
+    elif not has_clear_communities(score, views[-1]):  # Leiden misses faint ones that eigenvectors show
+        points = unit_rows(score.graph.spectral_embedding(count, generator))
+        entries = chain(entries, [partition(points, count, _SPECTRAL_STARTS, generator).cpu()])
+    voters = near_the_best([judged(labels) for labels in entries], _VOTING_SHARE)[1]
+    voted = judged(majority(voters, count, score.nodes))
+    voted = voted if voted[0] > -np.inf else judged(voters[0])
+    return max(voted, judged(polished(score, voted[1])), key=lambda entry: entry[0])[1]
+
+
+def _at_all_depths(score: EdgeScore, count: int, generator: torch.Generator) -> Iterator[Tensor]:
+    """k-means on the smoothed features' leading components. A large graph stops once depth changes nothing."""
+    graph, before = score.graph, None
+    sample = graph.sample_nodes(max(_KMEANS_NODES, _NODES_PER_CLUSTER * count), generator)
+    for depth, hop, total in graph.at_depths(score.features, _DEPTHS):
+        # Whitened, the neighbours' features lead with the directions that they share most, not the largest.
+        for smoothed, weights in PLAN(hop, total, torch.ones_like(score.whitening), score.whitening):
+            points = _components(smoothed, weights, sample, 2 * count)
+            # Distances can find a diffuse cluster at the centre; angles ignore how well linked a node is.
+            for view in (points[:, :count], points, unit_rows(points)):
+                yield (labels := partition(view, count, 1, generator).cpu())
+        if score.is_large and before is not None and agreement(labels[sample], before, count) > _SETTLED:
+            return
+        before = labels[sample]
+
+
+PLAN = lambda hop, total, one, white: [(total, one), (hop, white)]

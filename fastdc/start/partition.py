@@ -18,7 +18,7 @@ class Partition:
     selection: dict[str, list[Any]] | None = None  # the evidence, if the number of clusters was "auto"
     outline: Outline | None = None
     structure: Structure | None = None
-    stand_ins: Tensor | None = None  # for the features of a graph that has none
+    trust: str = "features"  # or, in a graph, "edges" or "both"
 
     @classmethod
     def single(cls, n_rows: int) -> "Partition":

@@ -42,7 +42,7 @@ def start_on_vectors(
     has_copies = len(points) - len(distinct) > (len(points) > 5000) * _HARMLESS_COPIES * len(points)
     if has_copies and not geometry.has_given_graph:
         # Copies would fill each other's lists of neighbours, so each is one point that weighs more.
-        space = _space(points[distinct], geometry, copies / copies.mean(), seed)
+        space = space_of(points[distinct], geometry, copies / copies.mean(), seed)
     else:
         space, originals = (
             Space.of(points, neighbors, geometry, np.ones(len(points)), seed),
@@ -72,7 +72,7 @@ def survey(points: Tensor, labels: Tensor, geometry: Geometry, seed: int) -> Par
     """The levels, stability and structure of clusters that were found in another way."""
     if labels.max() == 0 or labels.max() + 1 == len(points):
         return Partition(labels, outline=Outline.flat(labels.numpy(), float(labels.max() == 0)))
-    space = _space(points, geometry, np.ones(len(points)), seed)
+    space = space_of(points, geometry, np.ones(len(points)), seed)
     search = Search.of(space, 1, seed)
     natural = natural_partition(search)
     structure = find_structure(space, natural.labels, natural.persistence, seed)
@@ -93,7 +93,7 @@ def _best(search: Search, count: int, natural: np.ndarray, n_searches: int, seed
             points = metric.from_neighbors(space.points, space.geometry, offset=turn // 2)
         else:
             points = metric.from_clusters(space.points, torch.from_numpy(winners[0].labels), space.geometry)
-        again = Search.of(_space(points, space.geometry, space.copies, seed + turn), count, seed + turn)
+        again = Search.of(space_of(points, space.geometry, space.copies, seed + turn), count, seed + turn)
         winners.append(choose(again, candidates(again, count), natural))
         winners.sort(key=lambda winner: -winner.quality)
     if len(winners) <= 3:
@@ -102,7 +102,7 @@ def _best(search: Search, count: int, natural: np.ndarray, n_searches: int, seed
     return winners[0]._replace(labels=majority(voters, count).numpy())
 
 
-def _space(points: Tensor, geometry: Geometry, copies: np.ndarray, seed: int) -> Space:
+def space_of(points: Tensor, geometry: Geometry, copies: np.ndarray, seed: int) -> Space:
     neighbors = knn_graph(points, min(N_NEIGHBORS, len(points) - 1), random_state=seed % 2**32, quick=True)[0]
     return Space.of(points, neighbors, geometry, copies, seed)
 

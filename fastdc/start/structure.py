@@ -22,16 +22,20 @@ _MATCHING_ROUNDS = 4
 @storable
 @dataclass(frozen=True)
 class Structure:
-    """Three signs of groups, each scaled so that a single cloud stays below 1."""
+    """Signs of groups, each scaled so that a single cloud stays below 1."""
 
     clumping: float  # how much closer neighbours are than in a Gaussian cloud of the same covariance
     valley: float  # whether the density dips along a line between clusters
     persistence: float  # how much harder the clusters are to split than to part
     dependence: str  # see `Geometry`
+    links: float = 0.0  # in a graph, how far the edges follow groups
 
     @property
     def is_found(self) -> bool:
-        return self.dependence != "lattice" and max(self.clumping, self.valley, self.persistence) >= 1
+        return (
+            self.dependence != "lattice"
+            and max(self.clumping, self.valley, self.persistence, self.links) >= 1
+        )
 
 
 def find_structure(space: Space, labels: np.ndarray, persistence: float, seed: int) -> Structure:

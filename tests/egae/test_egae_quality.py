@@ -100,7 +100,7 @@ class LargestTensor(TorchDispatchMode):
 
 @pytest.mark.parametrize("params", [{}, {"preset": "paper", "loss": "squared_error"}], ids=["fast", "paper"])
 def test_no_tensor_grows_with_the_square_of_the_nodes(params, monkeypatch):
-    monkeypatch.setattr(graph_evidence, "_SAMPLED_NODES", 1000)  # take a large graph's path
+    monkeypatch.setattr(graph_evidence, "SAMPLED_NODES", 1000)  # take a large graph's path
     monkeypatch.setattr(graph_evidence, "_SAMPLED_EDGES", 5000)
     X, y, adjacency = planted_graph([1500] * 2, inside=0.8, separation=4, n_features=8)
     with LargestTensor() as largest:
