@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fastdc.egae.network import Anchors, NodeEncoder
+from fastdc.egae.network import Anchors, Memberships
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.ridge import ridge
 from fastdc.start.edge_score import EdgeScore
@@ -21,6 +21,8 @@ _DEPTHS = (2, 4, 8, 16)
 _MOST_ANCHORS, _ROWS_PER_ANCHOR, _FEWEST_ROWS = 512, 6, 2
 _ANCHORED_ROWS = 20_000
 _LLOYD_STEPS = 3
+_REACH = 0.5  # of the mean square distance to the nearest anchor
+_SHARPNESS = 10.0  # the log odds of a row that is fitted exactly
 
 
 class FirstLayer(NamedTuple):
@@ -64,10 +66,10 @@ def with_memberships(
     return FirstLayer(depth, keeps_own, gain, torch.cat([inputs, members], 1), weights)
 
 
-def anchored(rows: Tensor, labels: Tensor, codes: Tensor, n_hops: int) -> NodeEncoder:
-    """For rows that have no neighbours: an encoder fitted to `codes` from the rows and their nearest anchors."""
+def fit_memberships(rows: Tensor, labels: Tensor, n_clusters: int) -> Memberships:
+    """By least squares, from the rows and their nearness to anchors."""
     few = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:_ANCHORED_ROWS]
-    rows, labels, codes = rows[few], labels[few], codes[few]
+    rows, labels = rows[few], labels[few]
     found = lloyd(
         rows, rows[: min(_MOST_ANCHORS, len(rows) // _ROWS_PER_ANCHOR + 1)], _LLOYD_STEPS, rough=True
     )
@@ -77,13 +79,9 @@ def anchored(rows: Tensor, labels: Tensor, codes: Tensor, n_hops: int) -> NodeEn
     kept = sizes.argsort(descending=True, stable=True)[
         : min(int((sizes >= _FEWEST_ROWS).sum()), 2 * _MOST_ANCHORS)
     ]
-    anchors = Anchors(means[kept], REACH * found.inertia / len(rows) or 1.0)
-    inputs = anchors.widen(rows)
-    weights, bias = ridge(inputs, codes, _RIDGE)
-    return NodeEncoder(n_hops, weights, bias, anchors=anchors)
-
-
-REACH = 0.5
+    anchors = Anchors(means[kept], _REACH * found.inertia / len(rows) or 1.0)
+    weights, bias = ridge(anchors.widen(rows), one_hot(labels, n_clusters), _RIDGE)
+    return Memberships(anchors, _SHARPNESS * weights, _SHARPNESS * bias)
 
 
 def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:

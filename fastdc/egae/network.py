@@ -54,6 +54,22 @@ class Anchors:
 
 @storable
 @dataclass(frozen=True)
+class Memberships:
+    """A row's shares in the clusters, for rows that have no neighbours."""
+
+    anchors: Anchors
+    weights: Tensor
+    bias: Tensor
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        logits = [
+            torch.addmm(self.bias, self.anchors.widen(block), self.weights) for block in rows.split(_BLOCK)
+        ]
+        return torch.cat(logits).softmax(1)
+
+
+@storable
+@dataclass(frozen=True)
 class NodeEncoder:
     """The trained layers as one: Z = ReLU(Âʰ X W + b), with rows scaled to length 1."""
 
@@ -61,21 +77,18 @@ class NodeEncoder:
     weights: Tensor
     bias: Tensor
     keeps_own: bool = False  # see `Graph.smooth`
-    anchors: Anchors | None = None
+    memberships: Memberships | None = None  # if the fit had no graph, these take the place of X
 
     def __call__(self, features: Block, graph: Graph | None) -> Tensor:
         """With no graph, each row stands alone."""
-        if self.anchors is None:
-            codes = multiply(features, self.weights)
-        else:
-            codes = torch.cat([self.anchors.widen(rows) @ self.weights for rows in features.split(_BLOCK)])
+        codes = multiply(features if self.memberships is None else self.memberships(features), self.weights)
         if graph is not None:
             codes = graph.smooth(codes.to(graph.degrees.device), self.n_hops, self.keeps_own).cpu()
         return torch.nn.functional.normalize(codes.add_(self.bias).relu_(), eps=1e-30)
 
     def surroundings(self, features: Tensor, graph: Graph | None) -> Tensor:
         """Each node's own features beside its neighbours', which place it in a cell of the finer levels."""
-        if graph is None or self.n_hops == 0 or self.anchors is not None:
+        if graph is None or self.n_hops == 0 or self.memberships is not None:
             return features
         smoothed = graph.smooth(features.to(graph.degrees.device), _CELL_HOPS, keeps_own=True)
         return torch.nn.functional.normalize(smoothed).cpu()

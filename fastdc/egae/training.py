@@ -10,7 +10,14 @@ from torch import Tensor
 from fastdc.data.blocks import Block, row_lengths
 from fastdc.egae.alternation import STAGE, Alternation
 from fastdc.egae.config import EGAEConfig
-from fastdc.egae.imitation import anchored, as_layers, imitate, least_squares, with_constant, with_memberships
+from fastdc.egae.imitation import (
+    as_layers,
+    fit_memberships,
+    imitate,
+    least_squares,
+    with_constant,
+    with_memberships,
+)
 from fastdc.egae.network import NodeEncoder, SmoothedFeatures, random_layers
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
@@ -38,7 +45,8 @@ class Outcome(NamedTuple):
 
 class TrainedGraph(NamedTuple):
     encoder: NodeEncoder
-    codes: Tensor  # of length 1
+    embedding: Tensor  # Z, with rows of length 1
+    codes: Tensor  # the same, or if the graph was built from the rows, their codes without it
     centers: Tensor
     labels: Tensor
     history: dict[str, list[float]]
@@ -59,17 +67,15 @@ def train(
     if len(names) == 1 < config.n_clusters:
         raise DivergenceError(STAGE, "all nodes fell into one cluster")
     centers = cluster_means(codes, labels, len(names))[0]
+    embedding = codes
     if not config.has_edges and isinstance(features, Tensor):
-        encoder = anchored(features, labels, TARGET(codes, centers[labels]), encoder.n_hops)
+        memberships, centers = fit_memberships(features, labels, len(names)), unit_rows(centers)
+        encoder = NodeEncoder(encoder.n_hops, centers, torch.zeros(centers.shape[1]), memberships=memberships)
         codes, is_exact = encoder(features, None), True
-        centers = cluster_means(codes, labels, len(names))[0]
     nearest = nearest_center(codes, centers)[0]
     if is_exact and nearest.bincount(minlength=len(names)).all():
         labels = nearest
-    return TrainedGraph(encoder, codes, centers, labels, history, names.numpy())
-
-
-TARGET = lambda codes, centers: (codes + centers) / 2
+    return TrainedGraph(encoder, embedding, codes, centers, labels, history, names.numpy())
 
 
 def _from_random_layers(job: Job, features: Block, graph: Graph, config: EGAEConfig) -> Outcome:

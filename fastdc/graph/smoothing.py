@@ -1,6 +1,7 @@
 """The operators that EGAE takes from a graph: Eq. 3's smoothing, the Laplacian and a spectral embedding."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -52,21 +53,18 @@ class Graph:
 
     def smooth(self, signal: Tensor, n_hops: int, keeps_own: bool = False) -> Tensor:
         """Âʰ signal, or with `keeps_own` the sum of the neighbours' means over 0 to h hops."""
+        return next(self.at_depths(signal, [n_hops], keeps_own))
+
+    def at_depths(self, signal: Tensor, depths: Sequence[int], keeps_own: bool) -> Iterator[Tensor]:
+        """The smoothed signal after each of these rising numbers of hops."""
         smoothed = signal
-        for _ in range(n_hops):
-            smoothed = self._mean(smoothed).add_(signal) if keeps_own else self.normalized @ smoothed
-        return smoothed
-
-    def at_depths(self, signal: Tensor, depths: Sequence[int]) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """After each of these numbers of hops: the neighbours' mean, and the running sum, which is reused."""
-        total = signal.clone()
-        for depth in range(1, max(depths) + 1):
-            total += (signal := self._mean(signal))
-            if depth in depths:
-                yield depth, signal, total
-
-    def _mean(self, signal: Tensor) -> Tensor:
-        return (self.adjacency @ signal).add_(signal).div_(self.degrees + 1)
+        for done, depth in pairwise([0, *depths]):
+            for _ in range(depth - done):
+                if keeps_own:
+                    smoothed = (self.adjacency @ smoothed).add_(smoothed).div_(self.degrees + 1).add_(signal)
+                else:
+                    smoothed = self.normalized @ smoothed
+            yield smoothed
 
     def inner_degrees(self, labels: Tensor) -> np.ndarray:
         """The weight of each node's edges into its own cluster. A trace of its number parts ties."""

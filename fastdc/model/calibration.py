@@ -91,23 +91,23 @@ def calibrate_network(
 
 
 def calibrate_graph(
-    trained: TrainedGraph, inputs: Inputs, graph: Graph, start: Partition, seed: int
+    trained: TrainedGraph, inputs: Inputs, graph: Graph, start: Partition
 ) -> tuple[Calibration, Encoded]:
-    """The confidence is fitted to the cluster of a random neighbour. A node with none stands for itself."""
-    adjacency, labels, centers, features = graph.stored, trained.labels, trained.centers, inputs.whole()
-    degrees, neighbors = np.diff(adjacency.indptr), np.arange(len(labels))
-    linked = np.flatnonzero(degrees)
-    picks = adjacency.indptr[linked] + np.random.default_rng(seed).integers(degrees[linked])
-    neighbors[linked] = adjacency.indices[picks]
-    confidence = Confidence.fit(trained.codes, centers, labels[neighbors, None])
-    means = (multiply(features.T, one_hot(labels, len(centers))).T / labels.bincount()[:, None]).contiguous()
+    """The confidence is fitted to the cluster that most of a node and its neighbours are in."""
+    labels, centers, features = trained.labels, trained.centers, inputs.whole()
+    members = one_hot(labels, len(centers))
+    favourites = graph.smooth(members.to(graph.degrees), 1).argmax(1).cpu()
+    confidence = Confidence.fit(trained.codes, centers, favourites[:, None])
+    means = (multiply(features.T, members).T / members.sum(0)[:, None]).contiguous()
     assert start.outline is not None
     levels, cells = _node_levels(trained, inputs, graph, start.outline)
     encoder, stability = trained.encoder if inputs.width else None, _stability(start)[trained.kept]
     labeller = Labeller(
         inputs.scaling, encoder, centers, confidence, Prototypes(means, len(means)), levels, stability
     )
-    is_known = (degrees > 0) | (inputs.width > 0)  # a node with neither edges nor features belongs nowhere
+    is_known = (np.diff(graph.stored.indptr) > 0) | (
+        inputs.width > 0
+    )  # a node with neither edges nor features belongs nowhere
     nodes = Encoded(features, inputs.unseen + torch.from_numpy(~is_known), trained.codes, labels, cells)
     usual = _usual(labeller.strangeness(nodes).numpy()[is_known], labels.numpy()[is_known], len(centers))
     return Calibration(replace(labeller, usual=usual), start.structure), nodes

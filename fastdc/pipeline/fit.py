@@ -110,8 +110,8 @@ def _train_egae(
         points, geometry = (nodes.codes, None) if training.has_edges else (features.points, features.geometry)
         surveyed = survey_on_edges(graph, points, nodes.labels, geometry, job.seed)
         nodes = nodes._replace(kept=np.arange(len(nodes.kept)))
-    calibration, encoded = calibrate_graph(nodes, inputs, graph, surveyed, job.seed)
-    found = Assessment.of(calibration.labeller.scores(encoded), nodes.codes)
+    calibration, encoded = calibrate_graph(nodes, inputs, graph, surveyed)
+    found = Assessment.of(calibration.labeller.scores(encoded), nodes.embedding)
     resolved = {"loss": training.loss, "max_iter": training.max_iter, "n_hops": nodes.encoder.n_hops}
     centrality = graph.inner_degrees(nodes.labels) if training.has_edges else 0.0
     return Trained(calibration, found, start and start.labels, nodes.history, resolved, centrality)

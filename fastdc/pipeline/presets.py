@@ -148,7 +148,7 @@ EGAE_FAST: dict[str, Any] = EGAE_PAPER | {
     "learning_rate": 0.03,
     # The rates then have a finite sum, so no length of training can carry the model far from its start.
     "learning_rate_decay": 0.5,
-    "max_iter": 40,
+    "max_iter": lambda shape: 40 if shape.n_columns else 10,  # with no features there is little to learn
     "tol": 1e-3,
 }
 

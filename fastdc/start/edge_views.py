@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ ON_SPHERE = Geometry(cosine=True)
 _SKETCH_WIDTH, _SKETCH_HOPS = 16, 4
 _MOST_COMPONENTS = 1000
 _CLEAR = 1.5  # gain over entropy; no partition of a random graph has much more than 1
-_MARGIN, _MARGIN_PER_ROOT_EDGE = 0.02, 0.6  # of modularity, over a rewired graph's
+_MARGIN, _MARGIN_PER_ROOT_EDGE = 0.015, 0.4  # of modularity, over a rewired graph's
+_REWIRED_EDGES, _MOST_REWIRINGS, _REDRAWS = 20_000, 8, 10
 _POLISHING_STEPS = 8
 _INERTIA = 0.3  # without it, linked nodes swap clusters for ever
 
@@ -86,15 +88,14 @@ def has_clear_communities(score: EdgeScore, view: View) -> bool:
 
 
 def community_strength(score: EdgeScore, view: View, seed: int) -> float:
-    """At least 1 if `view`, the first of `edge_views`, has more modularity than a rewired graph has."""
+    """At least 1 if the graph has more modularity than it has when rewired. `view` is its first."""
     if has_clear_communities(score, view):
         return _CLEAR
-    edges = view.search.space.graphs[0]
-    upper = sparse.triu(edges, format="coo")
-    ends = np.random.default_rng(seed).permutation(np.concatenate(upper.coords)).reshape(2, -1)
-    rewired = sparse.csr_array((upper.data * (ends[0] != ends[1]), tuple(ends)), edges.shape)
-    rewired += rewired.T
-    excess = modularity(edges, view.search.found.labels) - modularity(rewired, communities(rewired, 1, seed))
+    edges, rng = score.graph.stored, np.random.default_rng(seed)
+    copies = np.clip(_REWIRED_EDGES // score.graph.n_edges, 1, _MOST_REWIRINGS)
+    graphs = chain([edges], (_rewired(edges, rng) for _ in range(copies)))
+    own, *chance = (modularity(graph, communities(graph, 1, seed)) for graph in graphs)
+    excess = own - np.mean(chance)
     return float(excess / (_MARGIN + _MARGIN_PER_ROOT_EDGE / score.n_edges**0.5))
 
 
@@ -115,6 +116,22 @@ def polished(score: EdgeScore, labels: Tensor) -> Tensor:
 
 def unit_rows(points: Tensor) -> Tensor:
     return torch.nn.functional.normalize(points, eps=1e-30)
+
+
+def _rewired(edges: sparse.csr_array, rng: np.random.Generator) -> sparse.csr_array:
+    """A random graph with the same degrees. Loops and repeats, which would add modularity, are drawn again."""
+    upper = sparse.triu(edges, format="coo")
+    ends = rng.permutation(np.concatenate(upper.coords)).reshape(2, -1).astype(np.int64)
+    for _ in range(_REDRAWS):
+        is_bad = np.ones(upper.nnz, bool)
+        is_bad[np.unique(ends.min(axis=0) * upper.shape[0] + ends.max(axis=0), return_index=True)[1]] = False
+        is_bad |= ends[0] == ends[1]
+        again = np.flatnonzero(is_bad | (rng.random(upper.nnz) < is_bad.mean() / 4))
+        ends[:, again] = rng.permutation(ends[:, again].ravel()).reshape(2, -1)
+        if not is_bad.any():
+            break
+    one_way = sparse.csr_array((upper.data, tuple(ends)), edges.shape)
+    return one_way + one_way.T
 
 
 def _resolution(within: float, between: float) -> float:

@@ -37,12 +37,13 @@ _DEPTHS = (1, 2, 4, 8, 16)
 _SEARCHED_DEPTHS = (2, 8, 0)
 _SEARCHED_NODES, _SEARCHED_WIDTH = 1 << 14, 32
 _KMEANS_NODES, _NODES_PER_CLUSTER = 8192, 100
-_SPECTRAL_STARTS = 5
+_SPECTRAL_STARTS, _MOST_EIGENVECTORS = 5, 32
 _PROBES = (2, 4, 8)  # numbers of clusters in the test of features against edges
 _RELATED = 0.3  # degree × assortativity²; below 1, a node's neighbours alone could not place it
 _STANDARD_ERRORS = 2
-_VOTING_SHARE = 0.9  # of the best partition's quality
+_VOTING_SHARE = 0.8  # of the best partition's quality
 _SETTLED = 0.99  # the share of nodes that keep their cluster from one depth to the next
+_COARSENESS = 0.15  # a further power of the entropy, without which sparse graphs are cut very fine
 _NEXT_SCALE = 1.5  # times as many clusters
 
 
@@ -71,10 +72,10 @@ def start_on_edges(
             has_groups = plain.structure is not None and plain.structure.is_found
             if (has_groups or strength < 1) and plain.n_clusters >= count:
                 return plain
-        for view in ladder if is_auto or len(views[0].search.found) < count else ():
-            views.insert(0, view)
-            if len(view.search.found) >= count and not (is_auto and _is_better(score, *views[:2])):
+        while len(views[0].search.found) < (_most_needed(score, views) if is_auto else count):
+            if (finer := next(ladder, None)) is None:
                 break
+            views.insert(0, finer)
 
     structure, selection = Structure(0.0, 0.0, 0.0, "shared", strength), None
     if is_auto:
@@ -85,8 +86,8 @@ def start_on_edges(
         return replace(Partition.single(len(graph)), selection=selection, structure=structure)
     labels, view = _vote(score, views, trust, count, generator), views[0]
     # Finer levels are predicted from the features, so there are none where those are no guide.
-    with_finer, kind = is_auto and (trust == "both" or not features.shape[1]), "links"
-    found = outline(view.search, labels.numpy()[view.nodes], kind, with_finer)
+    with_finer = is_auto and (trust == "both" or not features.shape[1])
+    found = outline(view.search, labels.numpy()[view.nodes], "links", with_finer)
     return Partition(
         labels, selection, replace(found, cells=view.spread(found.cells).numpy()), structure, trust
     )
@@ -156,25 +157,24 @@ def _components(features: Tensor, weights: Tensor, sample: Tensor, count: int) -
 
 
 def _worths(score: EdgeScore, views: list[View], trust: str) -> np.ndarray:
-    """For 1, 2, ... clusters, the worth of the best cut of any tree. One cluster is worth 0."""
+    """For 1, 2, ... clusters. A good number has good clusters, and the next scale has worse ones."""
     most = max(2, min(len(score.graph) // FEWEST_ROWS, max(len(view.search.found) for view in views)))
     best, counts = np.zeros(most), np.arange(1, most + 1)
     for view in views:
         for tree in view.search.trees:
             evidence = score(view.groups, tree)
-            worths = evidence.quality(trust)
-            if trust == "edges":  # less the cost of naming each node's cluster
-                worths *= evidence.gain / (evidence.gain + evidence.entropy + 1e-9)
-            best[1 : len(worths)] = np.maximum(best[: len(worths)], worths[:most])[1:]
-    if trust == "edges":
-        return best
-    # Any cut explains more of the features. A good number has good clusters, and the next scale worse ones.
-    each = np.maximum.accumulate(best) / counts
-    return (best / counts) ** 2 / np.maximum(np.interp(_NEXT_SCALE * counts, counts, each), 1e-12)
+            # Any further cut explains more, so the features count by their mean over the clusters.
+            sizes = np.arange(1, len(tree.leaves) + 1) if trust == "both" else evidence.entropy**_COARSENESS
+            qualities = evidence.quality(trust)[1:most] / np.maximum(sizes[1:most], 1e-6)
+            best[1 : 1 + len(qualities)] = np.maximum(best[1 : 1 + len(qualities)], qualities)
+    return best**2 / np.maximum(np.interp(_NEXT_SCALE * counts, counts, best), 1e-12)
 
 
-def _is_better(score: EdgeScore, view: View, other: View) -> bool:
-    return bool(_worths(score, [view], "edges").max() > _worths(score, [other], "edges").max())
+def _most_needed(score: EdgeScore, views: list[View]) -> float:
+    """Enough communities to judge the best number of clusters so far, while they are clear ones."""
+    if not has_clear_communities(score, views[0]):
+        return 0
+    return min(_NEXT_SCALE * (_worths(score, views, "edges").argmax() + 1), len(score.graph) / FEWEST_ROWS)
 
 
 def _vote(score: EdgeScore, views: list[View], trust: str, count: int, generator: torch.Generator) -> Tensor:
@@ -192,7 +192,8 @@ def _vote(score: EdgeScore, views: list[View], trust: str, count: int, generator
     )
     if trust == "both":
         entries = chain(entries, _at_all_depths(score, count, generator))
-    elif not has_clear_communities(score, views[-1]):  # Leiden misses faint ones that eigenvectors show
+    elif count <= _MOST_EIGENVECTORS and not has_clear_communities(score, views[-1]):
+        # Eigenvectors show faint communities that Leiden misses.
         points = unit_rows(score.graph.spectral_embedding(count, generator))
         entries = chain(entries, [partition(points, count, _SPECTRAL_STARTS, generator).cpu()])
     voters = near_the_best([judged(labels) for labels in entries], _VOTING_SHARE)[1]
@@ -205,9 +206,9 @@ def _at_all_depths(score: EdgeScore, count: int, generator: torch.Generator) -> 
     """k-means on the smoothed features' leading components. A large graph stops once depth changes nothing."""
     graph, before = score.graph, None
     sample = graph.sample_nodes(max(_KMEANS_NODES, _NODES_PER_CLUSTER * count), generator)
-    for depth, hop, total in graph.at_depths(score.features, _DEPTHS):
-        # Whitened, the neighbours' features lead with the directions that they share most, not the largest.
-        for smoothed, weights in PLAN(hop, total, torch.ones_like(score.whitening), score.whitening):
+    for smoothed in graph.at_depths(score.features, _DEPTHS, keeps_own=True):
+        # Whitened, smoothed features lead with the directions that neighbours share most, not the largest.
+        for weights in (torch.ones_like(score.whitening), score.whitening):
             points = _components(smoothed, weights, sample, 2 * count)
             # Distances can find a diffuse cluster at the centre; angles ignore how well linked a node is.
             for view in (points[:, :count], points, unit_rows(points)):
@@ -215,6 +216,3 @@ def _at_all_depths(score: EdgeScore, count: int, generator: torch.Generator) -> 
         if score.is_large and before is not None and agreement(labels[sample], before, count) > _SETTLED:
             return
         before = labels[sample]
-
-
-PLAN = lambda hop, total, one, white: [(total, one), (hop, white)]
