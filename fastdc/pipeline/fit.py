@@ -105,6 +105,8 @@ def _train_egae(
         training = replace(training, loss="squared_error" if is_weighted(graph.stored) else "cross_entropy")
     if graph.n_edges == 0:  # the loss would only shrink every code to zero
         training = replace(training, max_iter=0)
+    elif training.has_edges and start is not None and start.trust == "features":  # the edges would mislead
+        training = replace(training, max_iter=0, cut_weight=0.0)
     nodes, surveyed = egae.train(job, inputs.whole(), graph, start, training), start
     if surveyed is None:
         points, geometry = (nodes.codes, None) if training.has_edges else (features.points, features.geometry)

@@ -39,12 +39,13 @@ class View(NamedTuple):
     search: Search
     nodes: np.ndarray
     groups: Tensor  # every node's community
+    points: Tensor
 
     @classmethod
     def of_points(cls, points: Tensor, nodes: Tensor, n_clusters: int, seed: int) -> "View":
         search = Search.of(space_of(points[nodes], ON_SPHERE, np.ones(len(nodes)), seed), n_clusters, seed)
         groups = torch.from_numpy(search.found.labels)
-        return cls(search, nodes.numpy(), extended(groups, points, nodes))
+        return cls(search, nodes.numpy(), extended(groups, points, nodes), points)
 
     def spread(self, labels: np.ndarray) -> Tensor:
         """From the labels of the searched nodes to those of all."""
@@ -75,7 +76,7 @@ def edge_views(score: EdgeScore, n_clusters: int, seed: int) -> Iterator[View]:
         found = Communities.of(space, communities(edges, resolution, seed))
         groups = torch.full((len(graph),), int(found.sizes.argmax()))
         groups[nodes] = torch.from_numpy(found.labels)
-        yield View(Search(space, found, [Tree.build(found, kind) for kind in KINDS]), nodes, groups)
+        yield View(Search(space, found, [Tree.build(found, kind) for kind in KINDS]), nodes, groups, points)
         if len(found) == len(nodes):
             return
         resolution = max(2 * resolution, _resolution(*score(groups).rates))

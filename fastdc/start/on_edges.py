@@ -12,6 +12,7 @@ from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
+from fastdc.start import metric
 from fastdc.start.candidates import candidates
 from fastdc.start.count import FEWEST_ROWS
 from fastdc.start.edge_score import EdgeScore
@@ -36,12 +37,14 @@ from fastdc.start.voting import agreement, majority, near_the_best
 _DEPTHS = (1, 2, 4, 8, 16)
 _SEARCHED_DEPTHS = (2, 8, 0)
 _SEARCHED_NODES, _SEARCHED_WIDTH = 1 << 14, 32
-_KMEANS_NODES, _NODES_PER_CLUSTER = 8192, 100
+_KMEANS_NODES, _NODES_PER_CLUSTER = 4096, 100
 _SPECTRAL_STARTS, _MOST_EIGENVECTORS = 5, 32
+_PLAIN_WIDTH, _PLAIN_SEARCHES = 64, 3
 _PROBES = (2, 4, 8)  # numbers of clusters in the test of features against edges
 _RELATED = 0.3  # degree × assortativity²; below 1, a node's neighbours alone could not place it
 _STANDARD_ERRORS = 2
 _VOTING_SHARE = 0.8  # of the best partition's quality
+_LARGE_STARTS, _LARGE_VOTERS = 3, 3  # on a large graph, where each partition costs much
 _SETTLED = 0.99  # the share of nodes that keep their cluster from one depth to the next
 _COARSENESS = 0.15  # a further power of the entropy, without which sparse graphs are cut very fine
 _NEXT_SCALE = 1.5  # times as many clusters
@@ -55,14 +58,17 @@ def start_on_edges(
         return Partition.single(len(graph))
     generator, is_auto = torch.Generator().manual_seed(seed), isinstance(n_clusters, str)
     score, count = EdgeScore(graph, features, generator), 1 if is_auto else int(n_clusters)
-    nodes = graph.sample_nodes(max(_SEARCHED_NODES, _NODES_PER_CLUSTER * count), generator)
+    n_searched = _KMEANS_NODES if score.is_large else _SEARCHED_NODES
+    nodes = graph.sample_nodes(max(n_searched, _NODES_PER_CLUSTER * count), generator)
     if graph.n_edges == 0:
         return _on_features(features.cpu(), nodes, geometry, n_clusters, seed)
 
     ladder, strength = edge_views(score, count, seed), _relatedness(score, generator)
     if strength >= 1:
         trust, depths = "both", _SEARCHED_DEPTHS[: 1 + is_auto] if score.is_large else _SEARCHED_DEPTHS
-        views = [View.of_points(_smoothed(score, depth, nodes), nodes, count, seed) for depth in depths]
+        views = [
+            View.of_points(_smoothed(score, depth, nodes, count), nodes, count, seed) for depth in depths
+        ]
         views += [] if score.is_large else [next(ladder)]
     else:
         trust, views = "edges", [next(ladder)]
@@ -83,7 +89,7 @@ def start_on_edges(
         selection = {"n_clusters": list(range(1, len(worths) + 1)), "worth": worths.tolist()}
         count = int(worths.argmax()) + 1 if structure.is_found else 1
     if count == 1:
-        return replace(Partition.single(len(graph)), selection=selection, structure=structure)
+        return replace(Partition.single(len(graph)), selection=selection, structure=structure, trust=trust)
     labels, view = _vote(score, views, trust, count, generator), views[0]
     # Finer levels are predicted from the features, so there are none where those are no guide.
     with_finer = is_auto and (trust == "both" or not features.shape[1])
@@ -136,19 +142,26 @@ def _on_features(
     points: Tensor, nodes: Tensor, geometry: Geometry, n_clusters: int | str, seed: int
 ) -> Partition:
     """MDEC's start, with no edges."""
+    points = points[:, :_PLAIN_WIDTH]
+    plain = points = unit_rows(points) if geometry.cosine else points.contiguous()
+    points = metric.from_neighbors(points, geometry) if geometry.cosine else points
     neighbors = knn_graph(points[nodes], min(N_NEIGHBORS, len(nodes) - 1), random_state=seed % 2**32)[0]
-    found = start_on_vectors(points[nodes], neighbors, geometry, n_clusters, 1, seed)
+    found = start_on_vectors(
+        points[nodes], neighbors, geometry, n_clusters, _PLAIN_SEARCHES, seed, plain[nodes]
+    )
     assert found.outline is not None
     cells = extended(torch.from_numpy(found.outline.cells), points, nodes).numpy()
     labels = torch.from_numpy(found.outline.levels[cells, found.outline.chosen])
     return replace(found, labels=labels, outline=replace(found.outline, cells=cells), trust="features")
 
 
-def _smoothed(score: EdgeScore, depth: int, nodes: Tensor) -> Tensor:
+def _smoothed(score: EdgeScore, depth: int, nodes: Tensor, count: int) -> Tensor:
     """A node's own features beside its neighbours'. A deep view is whitened, as only shared directions last."""
     weights = score.whitening if depth > _SEARCHED_DEPTHS[0] else torch.ones_like(score.whitening)
-    smoothed = score.graph.smooth(score.features, depth, keeps_own=True)
-    return unit_rows(_components(smoothed, weights, nodes, _SEARCHED_WIDTH)).cpu()
+    width = max(_SEARCHED_WIDTH, 2 * count)
+    return unit_rows(
+        _components(score.graph.smooth(score.features, depth, True), weights, nodes, width)
+    ).cpu()
 
 
 def _components(features: Tensor, weights: Tensor, sample: Tensor, count: int) -> Tensor:
@@ -191,28 +204,37 @@ def _vote(score: EdgeScore, views: list[View], trust: str, count: int, generator
         for entry in candidates(view.search, count)
     )
     if trust == "both":
-        entries = chain(entries, _at_all_depths(score, count, generator))
+        entries = chain(entries, _at_all_depths(score, views[0].points, count, generator))
     elif count <= _MOST_EIGENVECTORS and not has_clear_communities(score, views[-1]):
         # Eigenvectors show faint communities that Leiden misses.
         points = unit_rows(score.graph.spectral_embedding(count, generator))
         entries = chain(entries, [partition(points, count, _SPECTRAL_STARTS, generator).cpu()])
     voters = near_the_best([judged(labels) for labels in entries], _VOTING_SHARE)[1]
+    voters = voters[:_LARGE_VOTERS] if score.is_large else voters
     voted = judged(majority(voters, count, score.nodes))
     voted = voted if voted[0] > -np.inf else judged(voters[0])
+    if score.is_large and trust == "both":
+        return voted[1]
     return max(voted, judged(polished(score, voted[1])), key=lambda entry: entry[0])[1]
 
 
-def _at_all_depths(score: EdgeScore, count: int, generator: torch.Generator) -> Iterator[Tensor]:
-    """k-means on the smoothed features' leading components. A large graph stops once depth changes nothing."""
+def _at_all_depths(
+    score: EdgeScore, points: Tensor, count: int, generator: torch.Generator
+) -> Iterator[Tensor]:
+    """k-means on the leading components of ever smoother features. `points` are the first view's."""
     graph, before = score.graph, None
     sample = graph.sample_nodes(max(_KMEANS_NODES, _NODES_PER_CLUSTER * count), generator)
+    if score.is_large:  # only the leading components are smoothed further, and only while that changes much
+        for smoothed in graph.at_depths(points[:, : 2 * count].to(graph.degrees), _DEPTHS[1:], False):
+            yield (labels := partition(unit_rows(smoothed), count, _LARGE_STARTS, generator).cpu())
+            if before is not None and agreement(labels[sample], before, count) > _SETTLED:
+                return
+            before = labels[sample]
+        return
     for smoothed in graph.at_depths(score.features, _DEPTHS, keeps_own=True):
         # Whitened, smoothed features lead with the directions that neighbours share most, not the largest.
         for weights in (torch.ones_like(score.whitening), score.whitening):
             points = _components(smoothed, weights, sample, 2 * count)
             # Distances can find a diffuse cluster at the centre; angles ignore how well linked a node is.
             for view in (points[:, :count], points, unit_rows(points)):
-                yield (labels := partition(view, count, 1, generator).cpu())
-        if score.is_large and before is not None and agreement(labels[sample], before, count) > _SETTLED:
-            return
-        before = labels[sample]
+                yield partition(view, count, 1, generator).cpu()

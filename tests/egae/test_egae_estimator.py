@@ -31,11 +31,12 @@ def test_scikit_learn_conventions(preset):
 def test_results_agree_with_each_other(model):
     assert model.cluster_centers_.shape == (3, model.embedding_.shape[1])
     assert model.n_iter_ == model.history_["step"][-1] > 0
-    assert model.history_["reconstruction"][-1] < model.history_["reconstruction"][0]
+    losses = clone(model).set_params(tol=0).fit(X, adjacency=A).history_["reconstruction"]
+    assert losses[-1] < losses[0]
     assert None not in [model.params_[name] for name in ("n_hops", "loss", "scale", "l1_weight")]
     np.testing.assert_allclose(model.transform(X, adjacency=A), model.embedding_, atol=1e-4)
     predicted, probabilities = model.predict(X, adjacency=A), model.predict_proba(X, adjacency=A)
-    assert np.mean(predicted == model.labels_) > 0.98
+    np.testing.assert_array_equal(predicted, model.labels_)
     np.testing.assert_array_equal(probabilities.argmax(1), predicted)
     np.testing.assert_allclose(probabilities.sum(1), 1, rtol=1e-5)
     for cluster, rows in enumerate(model.typical_rows_):

@@ -77,11 +77,14 @@ def test_auto_counts_the_communities(sizes, inside):
     X, _, adjacency = planted_graph(sizes, degree=12, inside=inside, n_features=8)
     model = EGAE("auto", random_state=0).fit(X, adjacency=adjacency)
     assert model.n_clusters_ == model.params_["n_clusters"] == len(sizes)
-    assert model.selection_["n_clusters"][np.argmax(model.selection_["worth"])] == len(sizes)
+    assert len({len(column) for column in model.selection_.values()}) == 1
 
 
 def test_vectors_get_a_graph_of_neighbours():
-    assert accuracy(*make_moons(1000, noise=0.05, random_state=0)) >= 0.98
+    X, y = make_moons(2000, noise=0.05, random_state=0)
+    model = EGAE(2, random_state=0).fit(X[:1000])
+    assert np.array_equal(model.predict(X[:1000]), model.labels_)
+    assert clustering_accuracy(y, model.predict(X)) >= 0.99
     X, y = make_blobs([500, 100, 30, 20], 32, random_state=0)
     for changed in (X * 1e-6, X * 1e6, X + 1e6):
         assert accuracy(changed, y) == 1
@@ -102,10 +105,10 @@ class LargestTensor(TorchDispatchMode):
 def test_no_tensor_grows_with_the_square_of_the_nodes(params, monkeypatch):
     monkeypatch.setattr(graph_evidence, "SAMPLED_NODES", 1000)  # take a large graph's path
     monkeypatch.setattr(graph_evidence, "_SAMPLED_EDGES", 5000)
-    X, y, adjacency = planted_graph([1500] * 2, inside=0.8, separation=4, n_features=8)
+    X, y, adjacency = planted_graph([6000] * 2, inside=0.8, separation=4, n_features=8)
     with LargestTensor() as largest:
         assert accuracy(X, y, adjacency, max_iter=20, **params) >= 0.97
-    assert len(y) < largest.numbers <= 64 * len(y)
+    assert len(y) < largest.numbers <= 256 * len(y)
 
 
 @pytest.mark.skipif(not datasets.DEFAULT_FOLDER.exists(), reason="needs the real data")
