@@ -205,7 +205,8 @@ def fit_planted(n_nodes: int) -> tuple[int, float, float, str]:
 
 
 def fits(data: Dataset, seeds: Iterable[int], **params: Any) -> list[EGAE]:
-    make = partial(EGAE, device="cpu", verbose=False, **{"n_clusters": data.n_classes} | params)
+    params = {"n_clusters": data.n_classes} | params
+    make = partial(EGAE, device="cpu", verbose=False, **params)
     return [make(random_state=seed).fit(data.X, adjacency=data.adjacency) for seed in seeds]
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fastdc.data.blocks import Block, multiply
 from fastdc.egae.network import Anchors, Memberships
 from fastdc.graph.smoothing import Graph
+from fastdc.ops.components import principal_axes
 from fastdc.ops.ridge import ridge
 from fastdc.start.edge_score import EdgeScore
 from fastdc.start.kmeans import cluster_means, lloyd
@@ -19,7 +21,7 @@ _SAME = 0.99  # a share of the nodes
 _RIDGE = 1e-5
 _DEPTHS = (2, 4, 8, 16)
 _MOST_ANCHORS, _ROWS_PER_ANCHOR, _FEWEST_ROWS = 512, 6, 2
-_ANCHORED_ROWS = 20_000
+_ANCHORED_ROWS, _SPARSE_WIDTH = 20_000, 128
 _LLOYD_STEPS = 3
 _REACH = 0.5  # of the mean square distance to the nearest anchor
 _SHARPNESS = 10.0  # the log odds of a row that is fitted exactly
@@ -34,7 +36,7 @@ class FirstLayer(NamedTuple):
 
 
 def imitate(score: EdgeScore, start: Partition, n_hops: int | str) -> FirstLayer:
-    """Fit the start by least squares, at the paper's two hops or at the first depth that keeps its quality."""
+    """Fit the start by least squares, at the first depth from two hops up that keeps its quality."""
     labels, graph = start.labels.to(score.features.device), score.graph
     targets, wanted = one_hot(labels, start.n_clusters), _KEPT_SHARE * score(labels).quality(start.trust)
     depths = (n_hops,) if isinstance(n_hops, int) else (0,) if start.trust == "features" else _DEPTHS
@@ -66,8 +68,10 @@ def with_memberships(
     return FirstLayer(depth, keeps_own, gain, torch.cat([inputs, members], 1), weights)
 
 
-def fit_memberships(rows: Tensor, labels: Tensor, n_clusters: int) -> Memberships:
+def fit_memberships(rows: Block, labels: Tensor, n_clusters: int) -> Memberships:
     """By least squares, from the rows and their nearness to anchors."""
+    axes = None if isinstance(rows, Tensor) else principal_axes(rows, _SPARSE_WIDTH)[1]
+    rows = rows if axes is None else multiply(rows, axes)
     few = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:_ANCHORED_ROWS]
     rows, labels = rows[few], labels[few]
     found = lloyd(
@@ -81,7 +85,7 @@ def fit_memberships(rows: Tensor, labels: Tensor, n_clusters: int) -> Membership
     ]
     anchors = Anchors(means[kept], _REACH * found.inertia / len(rows) or 1.0)
     weights, bias = ridge(anchors.widen(rows), one_hot(labels, n_clusters), _RIDGE)
-    return Memberships(anchors, _SHARPNESS * weights, _SHARPNESS * bias)
+    return Memberships(anchors, _SHARPNESS * weights, _SHARPNESS * bias, axes)
 
 
 def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:

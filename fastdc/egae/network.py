@@ -60,8 +60,10 @@ class Memberships:
     anchors: Anchors
     weights: Tensor
     bias: Tensor
+    axes: Tensor | None  # for sparse rows
 
-    def __call__(self, rows: Tensor) -> Tensor:
+    def __call__(self, rows: Block) -> Tensor:
+        rows = rows if self.axes is None else multiply(rows, self.axes)
         logits = [
             torch.addmm(self.bias, self.anchors.widen(block), self.weights) for block in rows.split(_BLOCK)
         ]

@@ -15,7 +15,6 @@ from fastdc.egae.imitation import (
     fit_memberships,
     imitate,
     least_squares,
-    with_constant,
     with_memberships,
 )
 from fastdc.egae.network import NodeEncoder, SmoothedFeatures, random_layers
@@ -68,7 +67,7 @@ def train(
         raise DivergenceError(STAGE, "all nodes fell into one cluster")
     centers = cluster_means(codes, labels, len(names))[0]
     embedding = codes
-    if not config.has_edges and isinstance(features, Tensor):
+    if not config.has_edges:
         memberships, centers = fit_memberships(features, labels, len(names)), unit_rows(centers)
         encoder = NodeEncoder(encoder.n_hops, centers, torch.zeros(centers.shape[1]), memberships=memberships)
         codes, is_exact = encoder(features, None), True
@@ -122,9 +121,11 @@ def _from_start(job: Job, features: Tensor, graph: Graph, start: Partition, conf
     else:
         training = Alternation(job, inputs, layers, graph, config)
         history = training.run()
-    points = unit_rows(training.target)
+    # With no features, nodes that have no edges can be most of all, and would then take over P.
+    placing = training.target if features.shape[1] else training.codes
+    points = unit_rows(placing)
     labels = lloyd(points, cluster_means(points, start.labels.to(job.device), count)[0]).labels
-    labels = _with_unplaced_nodes(labels, training.target, training.codes)
+    labels = _with_unplaced_nodes(labels, placing, training.codes)
 
     width = features.shape[1] + 1
     is_exact = inputs.shape[1] == width

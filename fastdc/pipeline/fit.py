@@ -116,7 +116,7 @@ def _train_egae(
     found = Assessment.of(calibration.labeller.scores(encoded), nodes.embedding)
     resolved = {"loss": training.loss, "max_iter": training.max_iter, "n_hops": nodes.encoder.n_hops}
     centrality = graph.inner_degrees(nodes.labels) if training.has_edges else 0.0
-    return Trained(calibration, found, start and start.labels, nodes.history, resolved, centrality)
+    return Trained(calibration, found, start.labels if start else None, nodes.history, resolved, centrality)
 
 
 def _finish(

@@ -12,7 +12,6 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from fastdc.graph.partition import communities, modularity
-from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.start.candidates import Search
 from fastdc.start.communities import Communities
@@ -101,7 +100,7 @@ def community_strength(score: EdgeScore, view: View, seed: int) -> float:
 
 
 def polished(score: EdgeScore, labels: Tensor) -> Tensor:
-    """Each node moves to its likeliest cluster in a planted partition model, unless one would be left empty."""
+    """Each node moves to its likeliest cluster in a planted partition model, unless that empties one."""
     graph, count, (within, between) = score.graph, int(labels.max()) + 1, score(labels).rates
     if within <= between:
         return labels
@@ -110,7 +109,9 @@ def polished(score: EdgeScore, labels: Tensor) -> Tensor:
     pushes = degrees * (_resolution(within, between) / (graph.mean_degree * len(graph)))
     for _ in range(_POLISHING_STEPS):
         pulls = (graph.adjacency @ chances).sub_((degrees.T @ chances - degrees * chances).mul_(pushes))
-        chances = pulls.mul_(weight).add_(chances.sum(0).log()).softmax(1).lerp_(chances, _INERTIA)
+        chances = (
+            pulls.mul_(weight).add_((degrees.sign().T @ chances).log()).softmax(1).lerp_(chances, _INERTIA)
+        )
     moved = labels.where(degrees[:, 0].cpu() == 0, chances.argmax(1).cpu())
     return moved if moved.bincount(minlength=count).all() else labels
 
@@ -120,7 +121,7 @@ def unit_rows(points: Tensor) -> Tensor:
 
 
 def _rewired(edges: sparse.csr_array, rng: np.random.Generator) -> sparse.csr_array:
-    """A random graph with the same degrees. Loops and repeats, which would add modularity, are drawn again."""
+    """A random graph with the same degrees. Loops and repeats would add modularity, so are redrawn."""
     upper = sparse.triu(edges, format="coo")
     ends = rng.permutation(np.concatenate(upper.coords)).reshape(2, -1).astype(np.int64)
     for _ in range(_REDRAWS):
@@ -136,12 +137,12 @@ def _rewired(edges: sparse.csr_array, rng: np.random.Generator) -> sparse.csr_ar
 
 
 def _resolution(within: float, between: float) -> float:
-    """At this resolution, modularity is the likelihood of a planted partition with these rates (Newman, 2016)."""
+    """The one at which modularity is the likelihood of a planted partition with these rates."""
     return (within - between) / math.log(within / between) if within > between else 1.0
 
 
 def _core(edges: sparse.csr_array, n_clusters: int) -> np.ndarray:
-    """The nodes outside tiny components, each of which would claim a cluster. They are `n_clusters` at least."""
+    """The nodes, `n_clusters` at least, outside the tiny components that would each claim a cluster."""
     components = connected_components(edges, connection="strong")[1]
     sizes = np.bincount(components)
     order = np.argsort(-sizes, kind="stable")

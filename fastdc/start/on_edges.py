@@ -156,7 +156,7 @@ def _on_features(
 
 
 def _smoothed(score: EdgeScore, depth: int, nodes: Tensor, count: int) -> Tensor:
-    """A node's own features beside its neighbours'. A deep view is whitened, as only shared directions last."""
+    """A node's own features beside its neighbours'. A deep view is whitened too."""
     weights = score.whitening if depth > _SEARCHED_DEPTHS[0] else torch.ones_like(score.whitening)
     width = max(_SEARCHED_WIDTH, 2 * count)
     return unit_rows(

@@ -88,7 +88,7 @@ def test_typical_nodes_are_central():
     features, _, edges = planted_graph([150] * 4, hubs=True, inside=0.8)
     model = EGAE(4, random_state=0).fit(features, adjacency=edges)
     for cluster, rows in enumerate(model.typical_rows_):
-        inner = edges @ (model.labels_ == cluster) * (model.labels_ == cluster)
+        inner = (edges @ (model.labels_ == cluster) - edges.diagonal()) * (model.labels_ == cluster)
         assert inner[rows].tolist() == sorted(inner, reverse=True)[:10]
 
 
