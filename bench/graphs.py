@@ -158,21 +158,15 @@ def leiden(options: argparse.Namespace) -> Table:
     """With no features and no K, against igraph's Leiden: two iterations, and as many as still improve it."""
     import igraph
 
-    def peer(data: Dataset, n_iterations: int) -> None:
-        graph = igraph.Graph(len(data.y), np.transpose(sparse.triu(data.adjacency).nonzero()))
-        graph.community_leiden("modularity", n_iterations=n_iterations)
-
     yield ["graph", "nodes", "fastdc, s", "igraph, s", "ratio", "igraph to the end, s", "ratio"]
     graphs = {
         name: datasets.load(name, options.data)
         for name in ("lastfm_asia", "amazon_photo", "coauthor_physics")
     }
     for name, data in (graphs | {"planted": planted_graph([10_000] * 10)}).items():
-        jobs = (
-            partial(fits, data._replace(X=None), [0], n_clusters="auto"),
-            partial(peer, data, 2),
-            partial(peer, data, -1),
-        )
+        graph = igraph.Graph(len(data.y), np.transpose(sparse.triu(data.adjacency).nonzero()))
+        peers = [partial(graph.community_leiden, "modularity", n_iterations=count) for count in (2, -1)]
+        jobs = [partial(fits, data._replace(X=None), [0], n_clusters="auto"), *peers]
         ours, *theirs = np.median([[timed(job)[0] for job in jobs] for _ in options.seeds], axis=0)
         cells = [cell for seconds in theirs for cell in (f"{seconds:.3f}", f"{ours / seconds:.1f}")]
         yield [name, f"{len(data.y):,}", f"{ours:.3f}", *cells]

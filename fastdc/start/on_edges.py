@@ -14,7 +14,6 @@ from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
 from fastdc.start import metric
 from fastdc.start.candidates import candidates
-from fastdc.start.count import FEWEST_ROWS
 from fastdc.start.edge_score import EdgeScore
 from fastdc.start.edge_views import (
     ON_SPHERE,
@@ -34,7 +33,7 @@ from fastdc.start.space import Geometry
 from fastdc.start.structure import Structure
 from fastdc.start.voting import agreement, majority, near_the_best
 
-_DEPTHS = (1, 2, 4, 8, 16)
+_DEPTHS = (1, 2, 4, 8, 16, 32)
 _SEARCHED_DEPTHS = (2, 8, 0)
 _SEARCHED_NODES, _SEARCHED_WIDTH = 1 << 14, 32
 _KMEANS_NODES, _NODES_PER_CLUSTER = 4096, 100
@@ -47,6 +46,7 @@ _VOTING_SHARE = 0.8  # of the best partition's quality
 _LARGE_STARTS, _LARGE_VOTERS = 3, 3  # on a large graph, where each partition costs much
 _SETTLED = 0.99  # the share of nodes that keep their cluster from one depth to the next
 _COARSENESS = 0.15  # a further power of the entropy, without which sparse graphs are cut very fine
+_FEWEST_NODES = 3  # in a cluster, on average
 _NEXT_SCALE = 1.5  # times as many clusters
 
 
@@ -73,7 +73,8 @@ def start_on_edges(
     else:
         trust, views = "edges", [next(ladder)]
         strength = community_strength(score, views[0], seed)
-        if score.width and not has_clear_communities(score, views[0]):
+        can_part = score.width and len(features[nodes, :1].cpu().unique()) >= count
+        if can_part and not has_clear_communities(score, views[0]):
             plain = _on_features(features.cpu(), nodes, geometry, n_clusters, seed)
             has_groups = plain.structure is not None and plain.structure.is_found
             if (has_groups or strength < 1) and plain.n_clusters >= count:
@@ -171,23 +172,27 @@ def _components(features: Tensor, weights: Tensor, sample: Tensor, count: int) -
 
 def _worths(score: EdgeScore, views: list[View], trust: str) -> np.ndarray:
     """For 1, 2, ... clusters. A good number has good clusters, and the next scale has worse ones."""
-    most = max(2, min(len(score.graph) // FEWEST_ROWS, max(len(view.search.found) for view in views)))
+    most = max(2, min(len(score.graph) // _FEWEST_NODES, max(len(view.search.found) for view in views)))
     best, counts = np.zeros(most), np.arange(1, most + 1)
     for view in views:
         for tree in view.search.trees:
             evidence = score(view.groups, tree)
-            # Any further cut explains more, so the features count by their mean over the clusters.
-            sizes = np.arange(1, len(tree.leaves) + 1) if trust == "both" else evidence.entropy**_COARSENESS
-            qualities = evidence.quality(trust)[1:most] / np.maximum(sizes[1:most], 1e-6)
-            best[1 : 1 + len(qualities)] = np.maximum(best[1 : 1 + len(qualities)], qualities)
-    return best**2 / np.maximum(np.interp(_NEXT_SCALE * counts, counts, best), 1e-12)
+            qualities = evidence.quality(trust)
+            if trust == "edges":
+                qualities /= np.maximum(evidence.entropy, 1e-6) ** _COARSENESS
+            shown = slice(1, min(most, len(qualities)))
+            best[shown] = np.maximum(best[shown], qualities[shown])
+    is_record = best >= np.maximum.accumulate(best)
+    if trust == "both":  # any further cut explains more of the features, so the clusters' mean counts
+        best = np.maximum.accumulate(best) / counts
+    return is_record * best**2 / np.maximum(np.interp(_NEXT_SCALE * counts, counts, best), 1e-12)
 
 
 def _most_needed(score: EdgeScore, views: list[View]) -> float:
     """Enough communities to judge the best number of clusters so far, while they are clear ones."""
     if not has_clear_communities(score, views[0]):
         return 0
-    return min(_NEXT_SCALE * (_worths(score, views, "edges").argmax() + 1), len(score.graph) / FEWEST_ROWS)
+    return min(_NEXT_SCALE * (_worths(score, views, "edges").argmax() + 1), len(score.graph) / _FEWEST_NODES)
 
 
 def _vote(score: EdgeScore, views: list[View], trust: str, count: int, generator: torch.Generator) -> Tensor:
