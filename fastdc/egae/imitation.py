@@ -1,6 +1,7 @@
 """An encoder whose code begins as the start's partition, one coordinate a cluster."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -17,7 +18,6 @@ from fastdc.start.partition import Partition
 from fastdc.start.voting import one_hot
 
 _KEPT_SHARE = 0.97  # of the start's quality, or else the features at that depth cannot express it
-_SAME = 0.99  # a share of the nodes
 _RIDGE = 1e-5
 _DEPTHS = (2, 4, 8, 16)
 _MOST_ANCHORS, _ROWS_PER_ANCHOR, _FEWEST_ROWS = 512, 6, 2
@@ -41,19 +41,12 @@ def imitate(score: EdgeScore, start: Partition, n_hops: int | str) -> FirstLayer
     targets, wanted = one_hot(labels, start.n_clusters), _KEPT_SHARE * score(labels).quality(start.trust)
     depths = (n_hops,) if isinstance(n_hops, int) else (0,) if start.trust == "features" else _DEPTHS
     tried = {}
-    for depth in depths:
-        best = None
-        for keeps_own in (False, True):
-            gain, inputs = with_constant(graph.smooth(score.features, depth, keeps_own))
-            weights = least_squares(inputs, targets)
-            found = (inputs @ weights).argmax(1)
-            tried[depth, keeps_own] = same = float((found == labels).float().mean())
-            if score(found).quality(start.trust) >= wanted and (best is None or same > tried[depth, False]):
-                best = FirstLayer(depth, keeps_own, gain, inputs, weights)
-            if same > _SAME:
-                break
-        if best is not None:
-            return best
+    for depth, keeps_own in product(depths, (False, True)):
+        gain, inputs = with_constant(graph.smooth(score.features, depth, keeps_own))
+        weights = least_squares(inputs, targets)
+        tried[depth, keeps_own] = float(score((inputs @ weights).argmax(1)).quality(start.trust))
+        if tried[depth, keeps_own] >= wanted:
+            return FirstLayer(depth, keeps_own, gain, inputs, weights)
     return with_memberships(graph, score.features, start, *max(tried, key=tried.__getitem__))
 
 

@@ -130,13 +130,13 @@ def partition(points: Tensor, n_clusters: int, n_starts: int, generator: torch.G
 
 def _relatedness(score: EdgeScore, generator: torch.Generator) -> float:
     """At least 1 if the edges follow clusters that were found from the features alone."""
-    best = 0.0
+    signal = 0.0
     for count in _PROBES if score.width else ():
-        if count < len(score.graph) and best < 1:
+        if count < len(score.graph):
             evidence = score(partition(unit_rows(score.features[:, : 2 * count]), count, 1, generator))
             sure = max(float(evidence.assortativity) - _STANDARD_ERRORS / score.n_edges**0.5, 0)
-            best = max(best, float(2 * evidence.edges_per_node * sure**2 / _RELATED))
-    return best
+            signal += float(2 * evidence.edges_per_node * sure**2) / len(_PROBES)
+    return signal / _RELATED
 
 
 def _on_features(
@@ -216,7 +216,8 @@ def _vote(score: EdgeScore, views: list[View], trust: str, count: int, generator
         entries = chain(entries, [partition(points, count, _SPECTRAL_STARTS, generator).cpu()])
     voters = near_the_best([judged(labels) for labels in entries], _VOTING_SHARE)[1]
     voters = voters[:_LARGE_VOTERS] if score.is_large else voters
-    voted = judged(majority(voters, count, score.nodes))
+    # The clusters are matched to the best voter's, which may be odd ones, and so again to the first result.
+    voted = judged(majority([majority(voters, count, score.nodes), *voters], count, score.nodes))
     voted = voted if voted[0] > -np.inf else judged(voters[0])
     if score.is_large and trust == "both":
         return voted[1]
