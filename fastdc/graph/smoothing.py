@@ -1,6 +1,7 @@
 """The operators that EGAE takes from a graph: Eq. 3's smoothing, the Laplacian and a spectral embedding."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -50,17 +51,27 @@ class Graph:
         nodes = np.union1d(sources, targets)
         return nodes, Graph(self.stored[nodes][:, nodes], self.degrees.device)
 
-    def smooth(self, signal: Tensor, n_hops: int) -> Tensor:
-        for _ in range(n_hops):
-            signal = self.normalized @ signal
-        return signal
+    def smooth(self, signal: Tensor, n_hops: int, keeps_own: bool = False) -> Tensor:
+        """Âʰ signal, or with `keeps_own` the sum of the neighbours' means over 0 to h hops."""
+        return next(self.at_depths(signal, [n_hops], keeps_own))
 
-    def at_depths(self, signal: Tensor, depths: Sequence[int]) -> Iterator[tuple[int, Tensor]]:
-        """The signal after each of these rising numbers of hops."""
-        done = 0
-        for depth in depths:
-            signal, done = self.smooth(signal, depth - done), depth
-            yield depth, signal
+    def at_depths(self, signal: Tensor, depths: Sequence[int], keeps_own: bool) -> Iterator[Tensor]:
+        """The smoothed signal after each of these rising numbers of hops."""
+        smoothed = signal
+        for done, depth in pairwise([0, *depths]):
+            for _ in range(depth - done):
+                if keeps_own:
+                    smoothed = (self.adjacency @ smoothed).add_(smoothed).div_(self.degrees + 1).add_(signal)
+                else:
+                    smoothed = self.normalized @ smoothed
+            yield smoothed
+
+    def inner_degrees(self, labels: Tensor) -> np.ndarray:
+        """The weight of each node's edges into its own cluster. A trace of its number parts ties."""
+        stored, names = self.stored, labels.numpy().astype(np.int16)
+        weights = stored.data * (names.repeat(np.diff(stored.indptr)) == names[stored.indices])
+        degrees = sparse.csr_array((weights, stored.indices, stored.indptr), stored.shape).sum(axis=1)
+        return degrees - (degrees > 0) * np.linspace(0, 1e-6, len(self))
 
     def laplacian(self, signal: Tensor) -> Tensor:
         """(D − A) signal."""
