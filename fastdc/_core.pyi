@@ -16,7 +16,7 @@ def leiden(
     """Communities of a symmetric CSR graph, starting from `initial`."""
 
 def agglomerate(affinity: ArrayLike, weights: ArrayLike, groups: ArrayLike, ward: bool) -> NDArray[np.int32]:
-    """The two nodes of each merge, by weighted average linkage or Ward's method, each group on its own first."""
+    """Each merge's two nodes, by weighted average linkage or Ward's method, within groups first."""
 
 def simd_paths() -> list[str]:
     """The instruction sets that the neighbour search can use on this processor, fastest first."""

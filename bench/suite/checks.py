@@ -1,4 +1,4 @@
-"""What the suite's one score does not show: `python -m bench.suite.checks speed flags noise stability unseen`."""
+"""What the suite's one score does not show: `python -m bench.suite.checks speed noise`, for example."""
 
 import argparse
 import time

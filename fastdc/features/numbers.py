@@ -170,7 +170,7 @@ def _is_coarse(profile: Profile) -> np.ndarray:
 
 
 def _is_filled(profile: Profile) -> np.ndarray:
-    """Columns that are mostly at their minimum, as an image's border or a rare word is, say little of units."""
+    """Columns mostly at their minimum, like an image's border or a rare word, say little of units."""
     return profile.middle > profile.ordered[:, 0]
 
 

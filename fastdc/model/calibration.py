@@ -146,7 +146,7 @@ def _stability(start: Partition) -> Tensor:
     assert start.outline is not None
     stability, structure = start.outline.stability, start.structure
     if start.n_clusters > 1 and structure is not None:
-        # Where shuffling each column would give the same data, only a perfectly clean cluster keeps its stability.
+        # Where shuffling each column gives the same data, only a clean cluster keeps its stability.
         stability = stability ** (1 if structure.dependence == "shared" else _SHUFFLED_POWER)
         stability = stability * (1 if structure.is_found else _SHAPELESS_STABILITY)
     return torch.from_numpy(stability).float()

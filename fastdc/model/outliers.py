@@ -67,7 +67,7 @@ class Prototypes:
 
 
 def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> float:
-    """How much less strange rows seem for having been fitted on: by a twin that is tried on rows it never saw."""
+    """How much less strange rows seem for having been fitted on: by a twin tried on unseen rows."""
     if not 2 * _HELD_OUT <= n_fitted <= 10 * _TWIN_ROWS:
         return 0.0
     chosen = np.arange(len(rows))[:: math.ceil(len(rows) / _TWIN_ROWS)]
@@ -94,7 +94,8 @@ def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> flo
 def halfway_to_noise(points: Tensor, prototypes: Prototypes, seed: int) -> float:
     """What to add to a typical row's strangeness to get half way to rows whose components are shuffled.
 
-    Angles cannot be far out, so there this is the limit. Where the two kinds of row overlap, it is all the way.
+    Angles cannot be far out, so there this is the limit.
+    Where the two kinds of row overlap, it is all the way.
     """
     order = torch.rand(points.shape, generator=torch.Generator().manual_seed(seed)).argsort(0)
     own, shuffled = prototypes.gaps(points), prototypes.gaps(points.gather(0, order))
@@ -105,7 +106,7 @@ def halfway_to_noise(points: Tensor, prototypes: Prototypes, seed: int) -> float
 
 
 def noise_limits(strangeness: np.ndarray, labels: np.ndarray, n_clusters: int, halfway: float) -> np.ndarray:
-    """For each cluster, the strangeness above which a row is noise: far out both in the cluster and overall."""
+    """For each cluster, the strangeness above which a row is noise: far out in it and overall."""
 
     def far_out(values: np.ndarray) -> float:
         lower, middle, upper = np.sqrt(np.quantile(values, [0.1587, 0.5, 0.8413]))  # a deviation apart

@@ -147,9 +147,19 @@ def _finish(
         "n_jobs": torch.get_num_threads(),
         "random_state": job.seed,
     }
-    account = table.has_graph, start.selection if start else None, trained.history, [], calibration.structure
     model = Model(
-        request.estimator, request.parameters, resolved, table.columns, labeller, quantiles, *account, limits
+        request.estimator,
+        request.parameters,
+        resolved,
+        table.columns,
+        labeller,
+        quantiles,
+        table.has_graph,
+        start.selection if start else None,
+        trained.history,
+        [],
+        calibration.structure,
+        limits,
     )
     rows = model.result(found)
     labels, confidence, outlier_scores = rows.description

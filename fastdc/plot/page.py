@@ -127,7 +127,7 @@ def _thinned(selection: dict[str, list[Any]] | None, n_clusters: int) -> dict[st
 
 
 def _levels(model: Any) -> list[list[tuple[int, int, list[int]]]]:
-    """For each level, its clusters in nested order: the number, the size, and the model's clusters that it meets."""
+    """Each level's clusters in nested order: number, size, and the model's clusters that it meets."""
     labels = np.column_stack([model.level_labels_, model.labels_])[model.labels_ >= 0]
     paths, sizes = np.unique(labels, axis=0, return_counts=True)
     return [

@@ -32,7 +32,7 @@ class Natural(NamedTuple):
 
 
 def natural_partition(search: Search) -> Natural:
-    """Several cuts often have nearly the same support. The one most like all the likely ones is the safest."""
+    """Several cuts often have nearly the same support. The one most like the others is the safest."""
     space, found, trees = search
     counts = np.arange(2, np.clip(len(space) // FEWEST_ROWS, 2, len(found)) + 1)
     supports = np.array([support(space, found, tree)[counts - 1] for tree in trees])

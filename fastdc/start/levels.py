@@ -17,8 +17,9 @@ MAX_LEVELS = 5
 _LEVEL_RATIO = 1.5  # between the numbers of clusters of any two levels
 _LEVEL_SHORTFALL = 2.0  # of a level's support below the partition's
 _SHARP = 3.0
-# The log odds that a cluster comes back in another sample, from 1, its persistence, the square of that, and the
-# log of its conductance in the wide graph. `python -m bench.suite.checks stability` compares the result with real refits.
+# The log odds that a cluster comes back in another sample, from 1, its persistence, the square of that,
+# and the log of its conductance in the wide graph.
+# `python -m bench.suite.checks stability` compares the result with real refits.
 _STABILITY = np.array([0.3, 0.6, 0.25, -0.17])
 _SLIVER = 3  # rows
 
@@ -60,7 +61,7 @@ def outline(search: Search, labels: np.ndarray, kind: str, with_finer: bool) -> 
 
 
 def _pieces(search: Search, labels: np.ndarray) -> tuple[Communities, np.ndarray]:
-    """The communities cut along the clusters' borders, and each piece's cluster. Slivers join a piece nearby."""
+    """The communities cut along cluster borders, and each piece's cluster. Slivers join a piece nearby."""
     space, found = search.space, search.found
     keys, pieces, sizes = np.unique(
         labels * len(found) + found.labels, return_inverse=True, return_counts=True
@@ -80,7 +81,8 @@ def _pieces(search: Search, labels: np.ndarray) -> tuple[Communities, np.ndarray
 def _level_counts(space: Space, pieces: Communities, tree: Tree, count: int, most: int) -> list[int]:
     """`count`, and numbers that are not near it or each other: first the sharp ones, then the best supported.
 
-    A level is sharp if no further split explains nearly as much as its own last one, or if only it cuts no edge.
+    A level is sharp if no further split explains nearly as much as its own last one,
+    or if only it cuts no edge.
     """
     supports, numbers = support(space, pieces, tree)[:most], np.arange(1, most + 1)
     gains = np.diff(explained(space, pieces, tree), prepend=0, append=0).clip(0)

@@ -1,4 +1,4 @@
-"""Better distances, learnt without labels: a direction in which like rows differ much should count for little."""
+"""Better distances, learnt without labels: a direction in which like rows differ much counts for little."""
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ def from_neighbors(points: Tensor, geometry: Geometry, offset: int = 0) -> Tenso
 def with_even_noise(points: Tensor) -> Tensor:
     """Where one component dominates and many small ones follow, those are scaled to one length in every row.
 
-    Groups that differ in level differ in noise too, and the rows of the quietest would be everyone's neighbours.
+    Groups that differ in level differ in noise too, and the quietest rows would be everyone's neighbours.
     """
     variances = points.var(0, correction=0)
     rest = variances[1:]

@@ -62,7 +62,7 @@ def persistence(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's volume, its inner weight, and log(the conductance of its own split / that of its border).
 
-    A true cluster is far harder to split than to part from the rest. For an arbitrary piece the two are alike.
+    A true cluster is far harder to split than to part from the rest. For any other piece, both are alike.
     """
     m, joins, inner = len(tree.leaves), tree.joins(graph), graph.diagonal()
     volumes, running = tree.totals(graph.sum(axis=1)), np.cumsum(np.append(0, joins[tree.seams]))

@@ -29,7 +29,7 @@ def start_on_vectors(
     seed: int,
     plain: Tensor | None = None,
 ) -> Partition:
-    """If `points` are in a learnt metric, which draws neighbours together even in noise, `plain` are without it."""
+    """`plain` are the points without any learnt metric, which draws neighbours together even in noise."""
     distinct, originals, copies = _distinct(points)
     if len(distinct) <= N_NEIGHBORS and n_clusters == "auto" and copies.mean() >= N_NEIGHBORS:
         n_clusters = len(distinct)  # a few rows, each repeated often

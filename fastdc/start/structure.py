@@ -56,7 +56,7 @@ def find_structure(space: Space, labels: np.ndarray, persistence: float, seed: i
 
 
 def _clumping(points: Tensor, cosine: bool, generator: torch.Generator) -> tuple[float, float]:
-    """The entropy that a matching cloud has over the points, from their neighbours' distances, and its dimension."""
+    """A matching cloud's entropy over the points', from neighbours' distances, and its dimension."""
     points = points[:, : len(points) - 1] - points[:, : len(points) - 1].mean(0)
     spreads = points.std(0)
     cloud = torch.randn(points.shape, generator=generator)

@@ -63,7 +63,7 @@ class Tree:
         return groups
 
     def cut_without_crumbs(self, found: Communities, n_clusters: int, floor: float) -> np.ndarray | None:
-        """The last cut with `n_clusters` groups of `floor` rows or more. Smaller ones join their best linked."""
+        """The last cut with `n_clusters` groups of `floor` rows or more. The rest join the best linked."""
         m, is_large = len(self.leaves), self.totals(found.sizes) >= floor
         changes = is_large[m:] - is_large[self.children].sum(axis=1)
         moments = np.flatnonzero(np.cumsum([is_large[:m].sum(), *changes]) == n_clusters)
