@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 
 DEFAULT_FOLDER = Path(os.environ.get("FASTDC_DATA", Path(__file__).parents[2] / "shared" / "data"))
-VECTOR_SETS = ("mnist", "usps", "rcv1_10k", "pendigits", "yale", "umist", "pbmc", "news20_minilm")
 GRAPH_SETS = ("cora", "citeseer", "pubmed", "dblp")
 
 

@@ -26,9 +26,8 @@ def suits_angles(block: Block, content: str) -> bool:
     ordinary = np.flatnonzero((lengths <= lengths.quantile(0.95)).numpy())  # a wild row would be a direction
     chosen = ordinary[:: max(1, len(ordinary) // _ROWS)]
     few, own = block[chosen], lengths[chosen].double()
-    is_uneven = (
-        content not in ("counts", "categories") and len(own) > 1 and own.std() > _UNEVEN_LENGTHS * own.mean()
-    )
+    has_levels = content not in ("counts", "categories", "tfidf")
+    is_uneven = has_levels and len(own) > 1 and own.std() > _UNEVEN_LENGTHS * own.mean()
     if is_uneven and Profile.of(lengths.numpy()[:, None]).valleys()[0] > _DEEP_VALLEY:
         return False
     gram = densify(few @ few.T).cpu().double()
