@@ -77,7 +77,8 @@ def _table_units(
 ) -> Units:
     """Each of the user's columns gets a variance near 1, times the square of its weight."""
     profile, is_plain = Profile.of(values), np.ones(values.shape[1], bool)
-    vectors, categories = [], []
+    vectors: list[np.ndarray] = []
+    categories: list[np.ndarray] = []
     for group in groups:
         (vectors if group.kind == "vector" else categories).append(np.arange(group.start, group.stop))
         is_plain[group.start : group.stop] = False

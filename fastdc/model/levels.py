@@ -34,8 +34,8 @@ class Levels:
         if outline.chosen == outline.levels.shape[1] - 1:
             return cls(outline.levels[np.argsort(clusters)], outline.chosen).keeping(kept)
         cells = torch.from_numpy(outline.cells).to(inputs.device)
-        means, sizes = cluster_means(inputs.take(slice(None)), cells, len(clusters))
-        sizes = sizes.numpy(force=True)
+        means, counts = cluster_means(inputs.take(slice(None)), cells, len(clusters))
+        sizes = counts.numpy(force=True)
         largest = np.zeros(clusters.max() + 1, np.int64)
         np.maximum.at(largest, clusters, sizes)
         is_kept = np.isin(clusters, kept) & (sizes >= np.minimum(largest[clusters], _FEWEST_ROWS))

@@ -48,7 +48,7 @@ def likeness(partitions: Sequence[np.ndarray], weights: np.ndarray | None = None
     """`adjusted_rand` of each pair."""
     table = np.eye(len(partitions))
     for a, b in zip(*np.triu_indices(len(table), 1), strict=True):
-        table[a, b] = table[b, a] = adjusted_rand(partitions[a], partitions[b], weights)
+        table[a, b] = table[b, a] = adjusted_rand(partitions[int(a)], partitions[int(b)], weights)
     return table
 
 
