@@ -39,7 +39,7 @@ class Result(NamedTuple):
         labels, confidence, outlier_scores = self.description
         levels = self.level_labels.T if self.level_labels.shape[1] > 1 else ()
         named = {f"level_{level}": column for level, column in enumerate(levels)}
-        return {"cluster": labels, **named, "confidence": confidence, "outlier_score": outlier_scores}
+        return {"cluster": labels, "confidence": confidence, "outlier_score": outlier_scores, **named}
 
 
 class Query(NamedTuple):
