@@ -12,6 +12,7 @@ MANY_DIRECTIONS = 7.0
 _DOMINANT = 3.0  # times the next direction's variance
 _SAME_THING = 0.8  # a correlation
 _DEEP_VALLEY = 0.5
+_VOCABULARY_SHARE = 0.1  # a document uses less of the columns than this; yes/no answers use more
 _UNEVEN_LENGTHS = 0.05  # their spread, as a share of their mean
 
 
@@ -26,7 +27,8 @@ def suits_angles(block: Block, content: str) -> bool:
     ordinary = np.flatnonzero((lengths <= lengths.quantile(0.95)).numpy())  # a wild row would be a direction
     chosen = ordinary[:: max(1, len(ordinary) // _ROWS)]
     few, own = block[chosen], lengths[chosen].double()
-    has_levels = content not in ("counts", "categories", "tfidf")
+    is_text = content == "tfidf" and float((few != 0).sum()) < _VOCABULARY_SHARE * len(own) * few.shape[1]
+    has_levels = content not in ("counts", "categories") and not is_text
     is_uneven = has_levels and len(own) > 1 and own.std() > _UNEVEN_LENGTHS * own.mean()
     if is_uneven and Profile.of(lengths.numpy()[:, None]).valleys()[0] > _DEEP_VALLEY:
         return False
