@@ -33,6 +33,8 @@ class SparseMatrix:
         return len(self.starts) - 1
 
     def __matmul__(self, dense: Tensor) -> Tensor:
+        if dense.shape[1] == 0:  # on several threads, embedding_bag fails without columns
+            return dense.new_zeros(len(self), 0)
         # embedding_bag prefetches rows, so it is several times quicker than torch's or SciPy's product.
         return embedding_bag(
             self.columns,
