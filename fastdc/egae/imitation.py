@@ -11,9 +11,9 @@ from fastdc.data.blocks import Block, multiply
 from fastdc.egae.network import Anchors, Memberships
 from fastdc.graph.smoothing import Graph
 from fastdc.ops.components import principal_axes
+from fastdc.ops.kmeans import cluster_means, lloyd
 from fastdc.ops.ridge import ridge
 from fastdc.start.edge_score import EdgeScore
-from fastdc.start.kmeans import cluster_means, lloyd
 from fastdc.start.partition import Partition
 from fastdc.start.voting import one_hot
 

@@ -21,11 +21,11 @@ from fastdc.egae.network import NodeEncoder, SmoothedFeatures, random_layers
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
+from fastdc.ops.kmeans import cluster_means, lloyd
 from fastdc.runtime.job import Job
 from fastdc.runtime.runner import DivergenceError
 from fastdc.start.edge_score import EdgeScore
 from fastdc.start.edge_views import unit_rows
-from fastdc.start.kmeans import cluster_means, lloyd
 from fastdc.start.on_edges import partition
 from fastdc.start.partition import Partition
 

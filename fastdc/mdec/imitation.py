@@ -12,9 +12,9 @@ from fastdc.mdec.config import MDECConfig
 from fastdc.mdec.first_network import hidden_layers, place_centers, typical_gap, with_last_layer
 from fastdc.mdec.network import Network, Stack
 from fastdc.mdec.objective import Objective
+from fastdc.ops.kmeans import cluster_means, cluster_sizes
 from fastdc.runtime.job import Job
 from fastdc.runtime.steps import train
-from fastdc.start.kmeans import cluster_means, cluster_sizes
 
 _ROWS_TO_SOLVE_ON = 4096
 _ROWS_TO_SOLVE_ON_PER_CLUSTER = 30

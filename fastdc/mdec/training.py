@@ -14,10 +14,10 @@ from fastdc.mdec.config import MDECConfig, NetworkConfig
 from fastdc.mdec.imitation import Imitation
 from fastdc.mdec.network import Network, Stack
 from fastdc.mdec.objective import Objective
+from fastdc.ops.kmeans import cluster_means, kmeans
 from fastdc.runtime.job import Job
 from fastdc.runtime.replay import is_replay_wanted
 from fastdc.runtime.threads import threads_for
-from fastdc.start.kmeans import cluster_means, kmeans
 
 
 class TrainedNetwork(NamedTuple):

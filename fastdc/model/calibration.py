@@ -18,9 +18,9 @@ from fastdc.model.levels import Levels
 from fastdc.model.outliers import Prototypes, flattery, halfway_to_noise
 from fastdc.model.scores import Confidence
 from fastdc.ops import nearest_center
+from fastdc.ops.kmeans import cluster_means
 from fastdc.runtime.device import CPU
 from fastdc.runtime.state_file import storable
-from fastdc.start.kmeans import cluster_means
 from fastdc.start.levels import Outline
 from fastdc.start.partition import Partition
 from fastdc.start.search import survey

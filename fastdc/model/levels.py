@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from fastdc.features.inputs import Inputs
+from fastdc.ops.kmeans import cluster_means
 from fastdc.runtime.state_file import storable
-from fastdc.start.kmeans import cluster_means
 from fastdc.start.levels import Outline
 
 _FEWEST_ROWS = 5  # in a cell whose mean is stored

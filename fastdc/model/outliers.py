@@ -11,9 +11,9 @@ from fastdc.data.blocks import densify
 from fastdc.data.rows import Rows
 from fastdc.features.scaling import Scaling
 from fastdc.ops.blocks import Results, by_row_blocks
+from fastdc.ops.kmeans import cluster_means, lloyd
 from fastdc.ops.nearest import row_argmin
 from fastdc.runtime.state_file import storable
-from fastdc.start.kmeans import cluster_means, lloyd
 
 _CELLS = 32
 _MIN_CELL = 10

@@ -14,6 +14,7 @@ from fastdc.features.scaling import FeatureConfig, Scaling
 from fastdc.graph.adjacency import adaptive_adjacency, tempered
 from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
+from fastdc.ops.kmeans import kmeans
 from fastdc.pipeline.config import Config, GraphConfig, StartConfig
 from fastdc.pipeline.presets import FAST
 from fastdc.pipeline.setup import Table
@@ -21,7 +22,6 @@ from fastdc.runtime.device import CPU
 from fastdc.runtime.job import Job
 from fastdc.runtime.threads import threads_for
 from fastdc.start import metric
-from fastdc.start.kmeans import kmeans
 from fastdc.start.on_edges import start_on_edges
 from fastdc.start.partition import Partition
 from fastdc.start.search import start_on_vectors

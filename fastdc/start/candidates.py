@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from fastdc.ops import nearest_center
+from fastdc.ops.kmeans import cluster_means, farthest_first, lloyd
 from fastdc.start.communities import Communities
-from fastdc.start.kmeans import cluster_means, farthest_first, lloyd
 from fastdc.start.score import quality
 from fastdc.start.space import Space
 from fastdc.start.tree import KINDS, Tree

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fastdc.graph.partition import communities
 from fastdc.graph.weights import coarsen
-from fastdc.start.kmeans import cluster_sums
+from fastdc.ops.kmeans import cluster_sums
 from fastdc.start.space import Space
 
 _RESOLUTIONS = (8, 60)  # a higher one grinds large groups into thousands of crumbs

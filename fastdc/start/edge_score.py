@@ -9,7 +9,7 @@ from scipy.special import entr, rel_entr
 from torch import Tensor
 
 from fastdc.graph.smoothing import Graph
-from fastdc.start.kmeans import cluster_sums
+from fastdc.ops.kmeans import cluster_sums
 from fastdc.start.tree import Tree
 
 SAMPLED_NODES = 1 << 16

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from fastdc.graph.partition import communities, modularity
 from fastdc.ops import nearest_center
+from fastdc.ops.kmeans import cluster_means
 from fastdc.start.candidates import Search
 from fastdc.start.communities import Communities
 from fastdc.start.edge_score import EdgeScore
-from fastdc.start.kmeans import cluster_means
 from fastdc.start.search import space_of
 from fastdc.start.space import Geometry, Space
 from fastdc.start.tree import KINDS, Tree

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from fastdc.features.metric import MANY_DIRECTIONS
 from fastdc.graph.knn import knn_graph
-from fastdc.start.kmeans import cluster_means
+from fastdc.ops.kmeans import cluster_means
 from fastdc.start.space import Geometry
 
 _SHRINKAGE = 0.3  # toward plain distances

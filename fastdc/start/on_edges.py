@@ -12,6 +12,7 @@ from fastdc.graph.knn import knn_graph
 from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
+from fastdc.ops.kmeans import kmeans
 from fastdc.start import metric
 from fastdc.start.candidates import candidates
 from fastdc.start.edge_score import EdgeScore
@@ -25,7 +26,6 @@ from fastdc.start.edge_views import (
     polished,
     unit_rows,
 )
-from fastdc.start.kmeans import kmeans
 from fastdc.start.levels import outline
 from fastdc.start.partition import Partition
 from fastdc.start.search import N_NEIGHBORS, start_on_vectors, survey

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fastdc.ops import nearest_center
+from fastdc.ops.nearest import nearest_center
 
 _SEEDING_ROWS_PER_CLUSTER = 200
 
