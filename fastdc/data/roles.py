@@ -36,6 +36,7 @@ _LINKS = {"per", "by", "to", "since", "until", "before", "after"}  # sales_to_da
 _JOINED = re.compile(rf"\b({'|'.join(THINGS | CODE_WORDS)})({'|'.join(ID_WORDS | NUMBER_WORDS)})\b")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)")
 _NUMERAL = re.compile(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*")
+_PHRASE = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{2}")
 _RESULTS = {"cluster", "confidence", "outlier_score"}
 
 
@@ -65,6 +66,14 @@ def text_column(name: str, cells: Sequence[str]) -> Column:
         return Column(name, "vector", np.array([len(numbers_in(cell)) for cell in first]))
     is_date = first and all(map(_DATE.match, first))
     return Column(name, "date" if is_date else "text", np.array(filled, object))
+
+
+def is_free_text(column: Column) -> bool:
+    """Too varied for categories, and mostly phrases. Scripts without spaces make phrases of any length."""
+    if column.kind != "text" or _reason(column._replace(name="")) != TEXT:
+        return False
+    cells = column.values[:200]
+    return 2 * sum(bool(_PHRASE.search(cell)) for cell in cells) > len(cells)
 
 
 def head_rows(width: int) -> int:

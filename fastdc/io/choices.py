@@ -1,12 +1,13 @@
 """A table's roles in the command: the user's options and a model's columns first, then the judged ones."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from fastdc.data import roles
 from fastdc.data.roles import Column
 from fastdc.data.vectors import vector_spans
-from fastdc.io.source import ReadOptions, find_columns, listed
+from fastdc.io.source import ReadOptions, find_columns, find_roles, listed
 
 
 @dataclass
@@ -14,8 +15,7 @@ class Choices:
     numbers: list[int] = field(default_factory=list)  # scalars and vectors
     categories: list[int] = field(default_factory=list)
     carried: dict[int, str] = field(default_factory=dict)  # every column but the numbers, with the reason
-    id: int | None = None
-    labels: int | None = None
+    roles: dict[str, int] = field(default_factory=dict)  # the id's column, and those of --labels and its like
     doubts: list[str] = field(default_factory=list)
 
     def describe(self, names: Sequence[str], only: Collection[int] | None = None) -> str:
@@ -23,16 +23,20 @@ class Choices:
         shown = self.carried if only is None else only
         return listed([f"{names[at]} ({hints.get(self.carried[at], self.carried[at])})" for at in shown], 40)
 
+    def text_advice(self, columns: Sequence[Column]) -> str | None:
+        """Names the column of the longest free text, if there is one."""
+        texts = [columns[at] for at, reason in self.carried.items() if reason == roles.TEXT]
+        if not (texts := [column for column in texts if roles.is_free_text(column)]):
+            return None
+        name = max(texts, key=lambda column: sum(map(len, column.values))).name
+        return f"To cluster the texts, give --text COLUMN, such as --text {shlex.quote(name)}."
+
 
 def choose(columns: Sequence[Column], options: ReadOptions) -> Choices:
     names, chosen = [column.name for column in columns], Choices()
     given = dict.fromkeys(find_columns(options.ignore, names, "--ignore"), "--ignore")
-    if options.labels:
-        chosen.labels = find_columns([options.labels], names, "--labels")[0]
-        given[chosen.labels] = "--labels"
-    if options.id:
-        chosen.id = find_columns([options.id], names, "--id")[0]
-        given[chosen.id] = "--id"
+    chosen.roles = find_roles(options, names)
+    given |= {at: f"--{role}" for role, at in chosen.roles.items()}
     named = find_columns(options.columns, names, "--columns")
     chosen.categories = find_columns(options.one_hot or (), names, "--one-hot")
     for at in given.keys() & {*named, *chosen.categories}:
@@ -45,7 +49,9 @@ def choose(columns: Sequence[Column], options: ReadOptions) -> Choices:
     if options.one_hot is not None and not options.one_hot:
         chosen.categories = [at for at in named or sorted(reasons) if reasons.get(at) == roles.CATEGORIES]
     given |= dict.fromkeys(chosen.categories, "--one-hot")
-    is_judged = not (named or options.model_columns or (options.is_prediction and options.one_hot))
+    is_judged = not (
+        named or options.text or options.model_columns or (options.is_prediction and options.one_hot)
+    )
     if is_judged:
         named = [at for at in range(len(names)) if at not in reasons]
     elif not named:
@@ -66,11 +72,11 @@ def choose(columns: Sequence[Column], options: ReadOptions) -> Choices:
             chosen.doubts.append(
                 f"Clustering on {listed(doubtful)}, which may be ids or times; see --ignore."
             )
-    if chosen.id is None:
+    if "id" not in chosen.roles:
         keys = [at for at in rest if reasons.get(at) in roles.KEYS and columns[at].is_distinct]
-        chosen.id = min(keys, key=lambda at: (reasons[at] != roles.ID, columns[at].is_index), default=None)
-    if chosen.id is None and options.transpose:
-        chosen.id = next(iter(rest), None)  # gene symbols repeat
+        keys.sort(key=lambda at: (reasons[at] != roles.ID, columns[at].is_index))
+        if keys := keys or (rest if options.transpose else []):  # gene symbols repeat
+            chosen.roles["id"] = keys[0]
     return chosen
 
 

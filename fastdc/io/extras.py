@@ -7,14 +7,16 @@ MODULES = {
     "excel": ("python_calamine", "openpyxl", "pyarrow"),
     "anndata": ("anndata", "h5py"),
     "plot": ("matplotlib", "jinja2", "PIL"),
+    "text": ("sentence_transformers",),
+    "images": ("transformers", "PIL"),
 }
 
 
-def require_extra(extra: str, purpose: str) -> None:
+def require_extra(extra: str, purpose: str, otherwise: str = "") -> None:
     """Raise ImportError unless `extra` is installed. Imports nothing, so it is cheap to call early."""
     for module in MODULES[extra]:
         if find_spec(module) is None:
             raise ImportError(
                 f"{purpose} needs {module}, from the '{extra}' extra: "
-                f'run pip install ".[{extra}]" in your clone of fastdc'
+                f'run pip install ".[{extra}]" in your clone of fastdc{otherwise}'
             )

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from fastdc.data.pictures import PICTURE_SUFFIXES, pictures_in
 from fastdc.io.extras import require_extra
 
 SUFFIXES = {
@@ -30,7 +31,7 @@ def suffix_of(path: Path) -> str:
 
 
 def input_format(path: Path) -> str:
-    """10x, or one of the kinds in SUFFIXES. Unknown endings (.txt, .dat) count as csv."""
+    """10x, pictures, or one of the kinds in SUFFIXES. Unknown endings (.txt, .dat) count as csv."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     if tenx_files(path):
@@ -40,15 +41,18 @@ def input_format(path: Path) -> str:
             raise ValueError(
                 f"{path} is {VERSIONED[log]} table, whose files hold old rows too; export it first"
             )
-        if not parquet_files(path):
+        kind = "parquet" if parquet_files(path) else "pictures"
+        if kind == "pictures" and not pictures_in(path):
             raise ValueError(
-                f"{path} holds neither Parquet files nor a 10x matrix with barcodes and features"
+                f"{path} holds neither Parquet files nor a 10x matrix with barcodes and features, "
+                "and no pictures"
             )
-        kind = "parquet"
     elif not path.is_file():
         raise ValueError(f"{path} is a pipe or a device; save the data to a file first")
     elif path.stat().st_size == 0:
         raise ValueError(f"{path} is empty")
+    elif path.suffix.lower() in PICTURE_SUFFIXES:
+        raise ValueError(f"{path} is one picture; name the folder that holds the pictures")
     elif suffix_of(path) in UNREADABLE:
         raise ValueError(
             f"cannot read {path}: save it as CSV, .xlsx, Parquet, JSON Lines (.jsonl), .npy or .h5ad"
@@ -75,7 +79,7 @@ def output_format(path: Path) -> str:
 
 def files_of(path: Path) -> list[Path]:
     """Every file that reading `path` opens."""
-    return tenx_files(path) or (parquet_files(path) if path.is_dir() else [path])
+    return tenx_files(path) or ((parquet_files(path) or pictures_in(path)) if path.is_dir() else [path])
 
 
 def parquet_files(folder: Path) -> list[Path]:

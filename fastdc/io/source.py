@@ -9,6 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from fastdc.data.raw import Raw
+
+# The options that name one carried column, each with the field of `Source` that holds its name.
+ROLES = {
+    "labels": "label_column",
+    "id": "id_column",
+    "text": "text_column",
+    "batch": "batch_column",
+    "seeds": "seeds_column",
+}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -16,6 +27,9 @@ class ReadOptions:
 
     id: str | None = None
     labels: str | None = None
+    text: str | None = None
+    batch: str | None = None
+    seeds: str | None = None
     columns: Sequence[str] = ()
     ignore: Sequence[str] = ()
     one_hot: Sequence[str] | None = None  # empty: every text column of few categories
@@ -46,14 +60,26 @@ class Source:
     columns: list[str] | None = None
     categories: dict[str, np.ndarray] = field(default_factory=dict)  # text to one-hot encode
     carried: dict[str, Any] = field(default_factory=dict)  # NumPy or Arrow arrays of n values
-    id_column: str | None = None  # these two are keys of `carried`
+    id_column: str | None = None  # these five are keys of `carried`
     label_column: str | None = None
+    text_column: str | None = None
+    batch_column: str | None = None
+    seeds_column: str | None = None
+    raw: Raw | None = None  # texts or pictures, beside a matrix without columns
     has_header: bool = True  # False where `columns` only numbers them
     decimal: str | None = None
     is_counts: bool = False
     annotated: Any = None  # the AnnData of an .h5ad file
     notes: list[str] = field(default_factory=list)  # each choice that the reader made for the user
     doubts: list[str] = field(default_factory=list)  # the guesses that could change the result
+
+    def give_roles(self, columns: dict[str, str]) -> None:
+        """Note which carried column has each of these ROLES."""
+        for role, name in columns.items():
+            setattr(self, ROLES[role], name)
+        if self.text_column is not None:
+            self.raw = Raw("text", as_text(self.carried[self.text_column]))
+            self.matrix, self.columns, self.is_counts = np.empty((len(self.raw), 0)), None, False
 
 
 def featureless(ids: Sequence[Any] | np.ndarray) -> Source:
@@ -84,6 +110,15 @@ def find_columns(wanted: Iterable[str], names: Sequence[str], option: str, what:
                 raise ValueError(f"{option}: no {what} is named {part!r}; {hint}")
             found += matches
     return list(dict.fromkeys(found))
+
+
+def find_roles(options: ReadOptions, names: Sequence[str]) -> dict[str, int]:
+    """The position of the column that each of ROLES names, if it is given."""
+    given = {role: name for role in ROLES if (name := getattr(options, role))}
+    found = {role: find_columns([name], names, f"--{role}") for role, name in given.items()}
+    for role in [role for role, positions in found.items() if len(positions) > 1]:
+        raise ValueError(f"--{role} takes one column, not {given[role]!r}")
+    return {role: positions[0] for role, positions in found.items()}
 
 
 def respell(names: Sequence[str], wanted: Sequence[str]) -> list[str]:

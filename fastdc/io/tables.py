@@ -50,10 +50,11 @@ def read_table(table: Table, options: ReadOptions) -> Source:
         for at, (name, cells) in enumerate(zip(names, head, strict=True))
     ]
     chosen = choose(columns, options)
-    if not (chosen.numbers or chosen.categories or options.has_edges):
+    if not (chosen.numbers or chosen.categories or options.text or options.has_edges):
         if options.model_columns:
             raise ValueError(f"{table.path} has none of the model's columns: {listed(options.model_columns)}")
         found = " ".join([f"{chosen.describe(names)}.", *table.doubts])
+        found += f" {chosen.text_advice(columns) or 'To cluster texts, give --text COLUMN.'}"
         raise ValueError(f"{table.path} has no column of numbers to cluster on: {found}")
     spelt = {names[at]: spellings[at] for at in chosen.numbers if at in spellings}
     mark = options.decimal or numerals.decimal_mark(spelt, options.model_decimal)
@@ -61,18 +62,21 @@ def read_table(table: Table, options: ReadOptions) -> Source:
     dtype = _dtype(readers[at](head[at][: roles.head_rows(columns[at].width)], 0) for at in readers)
     matrix, kept, gaps = spool(batches, readers, list(chosen.carried), dtype)
     # A separator at the end of each line makes a column of nothing.
-    kept = {at: c for at, c in kept.items() if at not in table.unnamed or c.null_count < len(c)}
+    unused = table.unnamed.difference(chosen.roles.values())
+    kept = {at: c for at, c in kept.items() if at not in unused or c.null_count < len(c)}
     chosen.carried = {at: chosen.carried[at] for at in kept}
-    if late := [at for at in kept if chosen.carried[at] == roles.EMPTY and kept[at].null_count < len(matrix)]:
+    late = [at for at in kept if chosen.carried[at] == roles.EMPTY and kept[at].null_count < len(matrix)]
+    if late and not options.text:
         chosen.doubts.append(f"Not clustering on {chosen.describe(names, late)}; see --columns.")
 
-    totals, said = ([], []) if table.is_typed else find_totals(matrix, list(kept.values()))
+    totals, said = ([], []) if table.is_typed or options.text else find_totals(matrix, list(kept.values()))
     if gaps := [gap for gap in gaps if gap.row not in totals]:
-        said.append(_describe_gaps(table.path, gaps, names, kept, chosen.id, options))
+        said.append(_describe_gaps(table.path, gaps, names, kept, chosen.roles.get("id"), options))
     if totals:
         rows = np.delete(np.arange(len(matrix)), totals)
         matrix, kept = matrix[rows], {at: cells.take(rows) for at, cells in kept.items()}
-    return Source(
+    carried = listed([names[at] for at in kept], 40) if options.text else chosen.describe(names)
+    source = Source(
         matrix,
         [
             name
@@ -83,13 +87,13 @@ def read_table(table: Table, options: ReadOptions) -> Source:
         ],
         categories={names[at]: np.array(as_text(kept[at]), object) for at in chosen.categories},
         carried={names[at]: cells for at, cells in kept.items()},
-        id_column=None if chosen.id is None else names[chosen.id],
-        label_column=None if chosen.labels is None else names[chosen.labels],
         has_header=has_header,
         decimal=mark,
-        notes=[*table.notes, *([f"Carried to the output: {chosen.describe(names)}."] if kept else [])],
+        notes=[*table.notes, *([f"Carried to the output: {carried}."] if kept else [])],
         doubts=[*table.doubts, *chosen.doubts, *said],
     )
+    source.give_roles({role: names[at] for role, at in chosen.roles.items()})
+    return source
 
 
 def _peek(table: Table) -> tuple[list[pa.Array], Iterator[list[pa.Array]]]:
