@@ -67,6 +67,12 @@ class Frame:
             left_out.append(f"{self.names[at]!r} ({reason}{hint})")
         aside = {at: reason for at, reason in reasons.items() if self.names[at] not in encoded}
         roles.check_text(columns, aside, "convert it to numbers, drop it, or name it in one_hot")
+        if not (numbers or encoded):
+            for column in filter(roles.is_free_text, columns):
+                raise ValueError(
+                    f"X has no column of numbers to cluster on; to cluster texts, give their column, "
+                    f"such as X[{column.name!r}]"
+                )
         if left_out:
             warnings.warn(f"not clustering on {', '.join(left_out[:40])}", stacklevel=2)
         if doubtful := roles.doubtful(numbers):

@@ -13,6 +13,7 @@ import numpy as np
 from fastdc.data.vectors import is_written_vector, numbers_in
 
 MAX_CATEGORIES = 50
+_LONGEST_CATEGORY = 30  # letters
 EMBEDDING_WIDTH = 5  # shorter vectors, such as places and colours, are measurements like any others
 
 # The reasons that callers tell apart.
@@ -36,7 +37,7 @@ _LINKS = {"per", "by", "to", "since", "until", "before", "after"}  # sales_to_da
 _JOINED = re.compile(rf"\b({'|'.join(THINGS | CODE_WORDS)})({'|'.join(ID_WORDS | NUMBER_WORDS)})\b")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)")
 _NUMERAL = re.compile(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*")
-_PHRASE = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{2}")
+_PHRASE = re.compile(r"[^\W\d]{2}\S*\s+\S*[^\W\d]{2}|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{2}")
 _RESULTS = {"cluster", "confidence", "outlier_score"}
 
 
@@ -69,11 +70,16 @@ def text_column(name: str, cells: Sequence[str]) -> Column:
 
 
 def is_free_text(column: Column) -> bool:
-    """Too varied for categories, and mostly phrases. Scripts without spaces make phrases of any length."""
-    if column.kind != "text" or _reason(column._replace(name="")) != TEXT:
+    """Phrases that are too varied, or too long, for categories."""
+    cells = column.values[:200].tolist()
+    if column.kind != "text" or not are_phrases(cells):
         return False
-    cells = column.values[:200]
-    return 2 * sum(bool(_PHRASE.search(cell)) for cell in cells) > len(cells)
+    return _reason(column._replace(name="")) == TEXT or np.median([*map(len, cells)]) > _LONGEST_CATEGORY
+
+
+def are_phrases(cells: Sequence[str]) -> bool:
+    """Whether most have two words, or are in a script without spaces."""
+    return 2 * sum(bool(_PHRASE.search(cell[:200])) for cell in cells) > len(cells)
 
 
 def head_rows(width: int) -> int:

@@ -1,6 +1,7 @@
 """Texts and pictures as rows of numbers, made in the same way for a fit and for later predictions."""
 
 import os
+import re
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ DEFAULT_ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _ROUNDING = 0.005  # how far a vector may move, as a share of its length, on another machine
 _LAST_LATIN_LETTER = "\u024f"
+_NUMERALS = re.compile(r"(?:[\d\s.,:+\-\[\]]|(?<=\d)[eE])++")
 
 
 class Embedded(NamedTuple):
@@ -66,10 +68,21 @@ class Embedder:
         if self.vocabulary is not None:
             return _usable(raw, text.in_vocabulary(*_count_words(raw, progress), self.vocabulary))
         network, _ = _network(self.kind, self.name, self.revision)
-        now, then = network.probe, np.asarray(self.probe)
-        if now.shape != then.shape or np.linalg.norm(now - then) > _ROUNDING * np.linalg.norm(then):
+        if not _are_close(network.probe, self.probe):
             raise ValueError(f"the encoder {self.name} has changed since the fit; restore it, or fit again")
         return _usable(raw, _vectors(network, raw, device, progress))
+
+    def reads_as(self, other: "Embedder") -> bool:
+        """Whether both give the same vectors, under whatever names."""
+        if self.vocabulary is not None:
+            return self.vocabulary == other.vocabulary
+        return self.kind == other.kind and _are_close(self.probe, other.probe)
+
+
+def _are_close(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    if one is None or other is None or one.shape != other.shape:
+        return False
+    return bool(np.linalg.norm(one - other) <= _ROUNDING * np.linalg.norm(other))
 
 
 def _full_name(kind: Kind, name: str | None) -> str:
@@ -86,12 +99,14 @@ def _full_name(kind: Kind, name: str | None) -> str:
 
 
 def _check_texts(raw: Raw, name: str | None) -> None:
-    """Two mistakes that would give poor clusters and no error."""
+    """Mistakes that would give poor clusters and no error."""
     if raw.kind != "text":
         return
-    if not any(map(str.strip, raw.items)):
+    if not (filled := [item for item in raw.items if item and not item.isspace()]):
         raise ValueError("every text is empty")
-    sample = raw.items[:: max(len(raw) // 200, 1)]
+    if all(map(_NUMERALS.fullmatch, filled)):
+        raise ValueError(f"the texts are only numbers, such as {filled[0][:40]!r}; cluster them as numbers")
+    sample = filled[:: max(len(filled) // 200, 1)]
     if all(item.lower().endswith(PICTURE_SUFFIXES) for item in sample):
         warnings.warn(
             "clustering file names as text; for the pictures, give pathlib.Path objects", stacklevel=2

@@ -11,6 +11,7 @@ from fastdc.runtime.device import first_line
 
 # Settings, tokenizers and weights. Code and pickles are never fetched.
 _WANTED = ["*.json", "*.txt", "*.model", "*.jinja", "*model.safetensors", "model-*.safetensors"]
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _UNWANTED = ["onnx/*", "openvino/*"]
 
 
@@ -20,11 +21,12 @@ def model_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
     if not folder.is_dir():
         raise FileNotFoundError(f"the encoder's folder {folder} does not exist")
     # sentence-transformers unpickles a module's weights if they come in no other form.
-    holders = {folder, *(file.parent for file in folder.glob("*/pytorch_model.bin"))}
-    for holder in [holder for holder in holders if not any(holder.glob("*.safetensors"))]:
+    holders = {file.parent for file in folder.rglob("pytorch_model.bin")}
+    holders |= set() if any(folder.rglob("*.safetensors")) else {folder}
+    for holder in [holder for holder in holders if not any((holder / file).exists() for file in _WEIGHTS)]:
         raise ValueError(
-            f"the encoder {name} has no .safetensors weights in {holder}; fastdc loads no other kind, "
-            "because those can run code"
+            f"the encoder {name} has no model.safetensors in {holder}; fastdc loads no other weights, "
+            "because pickled ones can run code"
         )
     return folder, revision
 

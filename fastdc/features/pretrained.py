@@ -113,13 +113,18 @@ class PictureNetwork(Network):
     def __init__(self, folder: Path) -> None:
         from PIL import Image
         from transformers import AutoImageProcessor, AutoModel
+        from transformers.image_utils import SizeDict
 
         self._processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_LOCAL_AND_SAFE)
         self.model, report = AutoModel.from_pretrained(
             folder, output_loading_info=True, **_WEIGHTS, **_LOCAL_AND_SAFE
         )
+        if absent := [key for key in report["missing_keys"] if "pooler" not in key and "mask" not in key]:
+            raise ValueError(f"it has no weights for {min(absent)}")
         # A classifier's file has no weights for the pooler, which would then be random.
         self._has_pooler = not any("pooler" in key for key in report["missing_keys"])
+        if self._processor.do_center_crop:  # without the usual zoom, which cuts off the picture's border
+            self._processor.size = SizeDict(shortest_edge=max(dict(self._processor.crop_size).values()))
         size = dict(self._processor.size)
         self._side = max(size.get(key) or 0 for key in ("shortest_edge", "height", "width")) or 512
         bands = [

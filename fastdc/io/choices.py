@@ -25,7 +25,9 @@ class Choices:
 
     def text_advice(self, columns: Sequence[Column]) -> str | None:
         """Names the column of the longest free text, if there is one."""
-        texts = [columns[at] for at, reason in self.carried.items() if reason == roles.TEXT]
+        texts = [
+            columns[at] for at, reason in self.carried.items() if reason in (roles.TEXT, roles.CATEGORIES)
+        ]
         if not (texts := [column for column in texts if roles.is_free_text(column)]):
             return None
         name = max(texts, key=lambda column: sum(map(len, column.values))).name

@@ -18,9 +18,11 @@ import pyarrow.csv
 from fastdc.data.vectors import is_enclosed_vector
 from fastdc.io.grid import TOP_ROWS, Grid, is_filled
 from fastdc.io.numerals import ANY_NUMBER, matches
-from fastdc.io.source import ReadOptions
+from fastdc.io.source import ReadOptions, loose
 
 BLOCK_BYTES = 1 << 23
+SEPARATORS = "\t;|, "
+_NO_SEPARATOR = "\x1f"
 DECIMAL_COMMA = re.compile(r"\W*\d[\d. ]*,\d+([eE][+-]?\d+)?\W*")
 _QUOTED = re.compile(r'"(?<![^\t;|, \r\n]")(?:[^"]++|"")*+(?:"(?![^\t;|, \r\n])|\Z)')
 QUOTE_ADVICE = "correct it, or give --quote none if quotes are plain text in this file"
@@ -63,7 +65,10 @@ class DelimitedGrid(Grid):
         # What quotes enclose says nothing of the separator.
         bare = start if options.quote == "none" else _QUOTED.sub("x", start)
         lines = list(islice(filter(str.strip, io.StringIO(bare, newline=None)), TOP_ROWS))
-        self.separator = options.separator or self._guess_separator(lines)
+        self.separator = (
+            options.separator or self._separator_around_text(start) or self._guess_separator(lines)
+        )
+        self.keeps_blank_rows = self.separator == _NO_SEPARATOR
         self._dialect["delimiter"] = self.separator
         # R and Spark write \" where the standard has "". Under the standard, no letter can follow that.
         if not options.quote and re.search(rf'\\"[^"\r\n{re.escape(self.separator)}]', start):
@@ -139,11 +144,14 @@ class DelimitedGrid(Grid):
                 ) from None
             if row is None:
                 return
-            if reader.line_num > before + 1 and not self._options.quote:
+            # Any letter that begins "Hello," and a new line looks like two rows.
+            expects_prose = self._options.text and self.separator not in "\t|"
+            if reader.line_num > before + 1 and not (self._options.quote or expects_prose):
                 for cell in [cell for cell in row if self._holds_rows(cell, row, width)]:
                     raise ValueError(
                         f"{self.path}: the quote before {cell[:40]!r} encloses {reader.line_num - before} "
-                        f"lines that look like rows; {QUOTE_ADVICE}, or --quote double if they are one cell"
+                        f"lines that look like rows; {QUOTE_ADVICE}, or --quote double if they are one cell, "
+                        "or --text COLUMN to cluster such texts"
                     )
             yield row
 
@@ -159,10 +167,19 @@ class DelimitedGrid(Grid):
         dialect: dict[str, Any] = self._dialect | {"delimiter": mark} | more
         return list(islice(csv.reader(lines, **dialect), TOP_ROWS)) or [[]]
 
+    def _separator_around_text(self, start: str) -> str | None:
+        """Texts are full of spaces and commas, so the header that names their column decides."""
+        name = loose(self._options.text or "")
+        for line in islice(io.StringIO(start if name else "", newline=None), TOP_ROWS):
+            for mark in _NO_SEPARATOR + SEPARATORS.strip(" "):
+                if name in map(loose, self._split([line], mark)[0]):
+                    return mark
+        return None
+
     def _guess_separator(self, lines: list[str]) -> str:
         if lines and is_enclosed_vector(lines[-1]) and lines[-1][0] in "[{(":  # the only column
             return "\t"
-        splits = {mark: self._split(lines, mark) for mark in "\t;|, "}
+        splits = {mark: self._split(lines, mark) for mark in SEPARATORS}
         marks = [mark for mark, rows in splits.items() if _usual_length(rows) > 1]
         if "," not in marks or "\t" in marks:
             return marks[0] if marks else ","

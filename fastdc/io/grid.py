@@ -14,6 +14,7 @@ TOP_ROWS = 60  # titles and the header lie within these
 
 class Grid(ABC):
     separator: str | None = None
+    keeps_blank_rows = False  # in a lone column of texts, they are the empty ones
     top: list[list[str]]  # the first rows that are not blank, each with as many cells as it has
 
     def __init__(self, path: Path) -> None:
@@ -25,7 +26,7 @@ class Grid(ABC):
         """The columns of the rows below `top[:skip]`, with null for an empty cell and without blank rows."""
         seen = last_filled = self._n_rows = self._n_short = 0
         for columns in self._batches(skip, width):
-            is_blank = np.ones(len(columns[0]), bool)
+            is_blank = np.full(len(columns[0]), not self.keeps_blank_rows)
             for cells in columns:
                 is_blank &= matches(cells, "^$")
                 if not is_blank.any():

@@ -10,14 +10,14 @@ from scipy import sparse
 from fastdc.data.pictures import pictures_in
 from fastdc.data.raw import Raw
 from fastdc.io import matrices
-from fastdc.io.formats import TABLES, input_format
+from fastdc.io.formats import TABLES, input_format, suffix_of
 from fastdc.io.source import ReadOptions, Source, as_text, find_columns, find_roles, unique_names
 
 # The formats to which each option applies. Elsewhere it is refused, so that it is never ignored.
 APPLIES_TO = {
     "id": (*TABLES, "h5ad", "10x", "h5", "pictures"),
     **dict.fromkeys(("labels", "batch", "seeds"), (*TABLES, "h5ad", "pictures")),
-    "text": TABLES,
+    "text": (*TABLES, "h5ad"),
     "one_hot": TABLES,
     "separator": ("csv",),
     "quote": ("csv",),
@@ -70,10 +70,13 @@ def _read_pictures(folder: Path) -> Source:
 
 def _read_table(path: Path, kind: str, options: ReadOptions) -> Source:
     # Imported here because they need the `tables` extra.
+    from fastdc.io.lines import holds_lines, read_lines
     from fastdc.io.tables import read_table
     from fastdc.io.text_table import open_grid, text_table
     from fastdc.io.typed_table import typed_table
 
+    if suffix_of(path) == ".txt" and path.is_file() and holds_lines(path, options):
+        return read_lines(path, options)
     if kind in ("csv", "excel"):
         return read_table(text_table(open_grid(path, kind, options), options), options)
     return read_table(typed_table(path, kind, options.encoding), options)

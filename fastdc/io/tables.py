@@ -75,6 +75,7 @@ def read_table(table: Table, options: ReadOptions) -> Source:
     if totals:
         rows = np.delete(np.arange(len(matrix)), totals)
         matrix, kept = matrix[rows], {at: cells.take(rows) for at, cells in kept.items()}
+    advice = None if options.text or options.is_prediction else chosen.text_advice(columns)
     carried = listed([names[at] for at in kept], 40) if options.text else chosen.describe(names)
     source = Source(
         matrix,
@@ -89,7 +90,11 @@ def read_table(table: Table, options: ReadOptions) -> Source:
         carried={names[at]: cells for at, cells in kept.items()},
         has_header=has_header,
         decimal=mark,
-        notes=[*table.notes, *([f"Carried to the output: {carried}."] if kept else [])],
+        notes=[
+            *table.notes,
+            *([f"Carried to the output: {carried}."] if kept else []),
+            *([advice] if advice else []),
+        ],
         doubts=[*table.doubts, *chosen.doubts, *said],
     )
     source.give_roles({role: names[at] for role, at in chosen.roles.items()})

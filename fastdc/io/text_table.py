@@ -71,7 +71,13 @@ def _header_names(grid: Grid, header: list[str], body: list[list[str]]) -> list[
 
 
 def _known_header(top: list[list[str]], options: ReadOptions) -> tuple[int, int] | None:
-    """A first row that has the model's names is the header, even if those are numbers."""
+    """A first row that has the model's names is the header, even if those are numbers.
+
+    So is the first row that names the column of --text.
+    """
+    if options.text and options.header is not False:
+        for at in [at for at, row in enumerate(top) if loose(options.text) in map(loose, row)]:
+            return at, at + 1
     wanted = set(map(loose, options.model_columns))
     is_numbered = numerals.matches(list(wanted), numerals.ANY_NUMBER).any()
     return (
