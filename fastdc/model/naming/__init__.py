@@ -13,7 +13,7 @@ from fastdc.model.naming.clusters import Clusters, Description
 from fastdc.model.naming.columns import are_genes, telling_columns
 from fastdc.model.naming.file_names import describe_paths
 from fastdc.model.naming.markers import describe_genes
-from fastdc.model.naming.phrases import describe_texts, describe_word_counts
+from fastdc.model.naming.texts import describe_texts, describe_word_counts
 from fastdc.model.naming.traits import describe_table
 from fastdc.runtime.state_file import storable
 

@@ -68,10 +68,3 @@ def inside_and_outside(sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray,
     """From each cluster's sums, its means and those of all other rows."""
     others = np.maximum(sizes.sum() - sizes, 1)
     return sums / np.maximum(sizes, 1)[:, None], (sums.sum(axis=0) - sums) / others[:, None]
-
-
-def best_columns(scores: np.ndarray, count: int) -> np.ndarray:
-    """For each row, the places of its `count` highest scores, highest first."""
-    count = min(count, scores.shape[1])
-    best = np.sort(np.argpartition(-scores, count - 1)[:, :count])
-    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), kind="stable"), 1)

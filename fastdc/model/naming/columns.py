@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastdc.data.blocks import sparsify
+from fastdc.data.blocks import Block
 from fastdc.data.columns import Group
 from fastdc.data.roles import are_positions
 from fastdc.data.rows import Rows
@@ -14,7 +14,8 @@ _MOST_UNNAMED = 32  # in a wider matrix, "column 213" tells nobody anything
 _WIDE = 64  # this many columns that differ only by a number are one vector, such as a picture of 8 × 8
 _PROBED_ROWS = 16
 _NO_DIGITS = str.maketrans("", "", "0123456789")
-_PIXEL = re.compile(r"(pix(el)?|px)?[\d_ .x-]+", re.IGNORECASE)
+_NUMBERED = re.compile(r"(pix\w*|px|dim\w*|emb\w*|feat\w*|col\w*|var|[efvx])?[\d_ .x-]*\d", re.IGNORECASE)
+_MOST_MEASURES = 1000  # a wider matrix is described by its highest columns, as genes are
 
 
 class Column(NamedTuple):
@@ -24,13 +25,17 @@ class Column(NamedTuple):
 
 
 def are_genes(rows: Rows, groups: Sequence[Group], is_counts: bool) -> bool:
-    """Named counts, or anything that looks like expression: wide, never negative and mostly zeros."""
-    if not rows.names or groups or all(map(_PIXEL.fullmatch, rows.names)):
+    """Named counts, or what looks like expression: wide, never negative and mostly zeros; or very wide."""
+    if not rows.names or groups or are_positions(rows.names):
         return False
-    if is_counts or rows.n_columns < _WIDE:
+    if is_counts or rows.n_columns < _WIDE or all(map(_NUMBERED.fullmatch, rows.names)):
         return is_counts
-    probe = sparsify(rows.spread(_PROBED_ROWS).take())
-    return bool((probe.data >= 0).all()) and probe.count_nonzero() < probe.shape[0] * probe.shape[1] / 2
+    probe = rows.spread(_PROBED_ROWS).take()
+    return is_sparse_and_positive(probe) or len(telling_columns(rows, ())) > _MOST_MEASURES
+
+
+def is_sparse_and_positive(block: Block) -> bool:
+    return bool(block.min() >= 0 and block.count_nonzero() < block.shape[0] * block.shape[1] / 2)
 
 
 def telling_columns(rows: Rows, groups: Sequence[Group]) -> list[Column]:
