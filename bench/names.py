@@ -23,7 +23,7 @@ def share_named(names: Sequence[str], labels: np.ndarray, y: np.ndarray, classes
     hits = []
     for cluster, name in enumerate(names):
         known = y[(labels == cluster) & (y >= 0)]
-        wanted = classes[np.bincount(known).argmax()].lower() if len(known) else ""
+        wanted = classes[int(np.bincount(known).argmax())].lower() if len(known) else ""
         hits.append(not set(_WORD.findall(name)).isdisjoint(_WORD.findall(wanted)))
     return 100 * float(np.mean(hits))
 

@@ -46,7 +46,7 @@ def describe_genes(rows: Rows, is_counts: bool, clusters: Clusters) -> list[list
             if level.sizes[cluster] >= FEWEST_FOR_FIGURES:
                 figures = zip(genes, shares[cluster, best], elsewhere[cluster, best], strict=True)
                 marks = [f"{gene} in {own:.0%} (others {rest:.0%})" for gene, own, rest in figures]
-            names = map(", ".join, combinations(genes, min(len(genes), _GENES_IN_NAME)))
+            names = map(", ".join, combinations(dict.fromkeys(genes), min(len(set(genes)), _GENES_IN_NAME)))
             found.append(Description(names, "; ".join(marks)))
         described.append(found)
     return described

@@ -55,7 +55,9 @@ class Keys(NamedTuple):
         together, counts = self.together[np.ix_(ranked, ranked)], self.counts[ranked]
         lefts, rights = np.nonzero(together >= _MIN_TOGETHER * np.minimum.outer(counts, counts))
         phrases = {at: [at] for at in range(len(ranked))}
-        for left, right in sorted(zip(lefts, rights, strict=True), key=lambda pair: -together[pair]):
+        for left, right in sorted(
+            zip(lefts.tolist(), rights.tolist(), strict=True), key=lambda pair: -together[pair]
+        ):
             first, second = phrases[left], phrases[right]
             if first is not second and (first[-1], second[0]) == (left, right):
                 whole = first + second
