@@ -85,6 +85,7 @@ def test_categories_flags_and_units():
         {"plan: premium", "smoker: yes"},
         {"plan: empty", "high body mass"},
     ]
+    assert named(**table(frame), is_words=True) == naming
     assert "plan: premium in 100% (overall 33%)" in naming.marks[1]
 
 
@@ -121,6 +122,8 @@ def test_vectors_and_pixels_make_no_names():
         Named(X - 1, [f"h{at}" for at in range(64)]),
     ):
         assert named(rows=as_rows(rows)).names == NUMBERED
+    pixels = as_rows(Named(X > 2, [f"pixel{at}" for at in range(64)]))
+    assert named(rows=pixels, is_words=True).names == NUMBERED
     assert named(rows=as_rows(X[:, :3])).names[2].startswith("high column 2")
     names = [*element_names("embedding", 8), "price"]
     rows, groups = (

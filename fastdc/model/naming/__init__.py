@@ -10,7 +10,7 @@ import numpy as np
 from fastdc.data.columns import Group
 from fastdc.data.rows import Rows
 from fastdc.model.naming.clusters import Clusters, Description
-from fastdc.model.naming.columns import are_genes, telling_columns
+from fastdc.model.naming.columns import are_genes, are_words, telling_columns
 from fastdc.model.naming.file_names import describe_paths
 from fastdc.model.naming.markers import describe_genes
 from fastdc.model.naming.texts import describe_texts, describe_word_counts
@@ -54,7 +54,7 @@ def _descriptions(evidence: Evidence, clusters: Clusters) -> Iterator[list[list[
         yield describe_paths(evidence.paths, clusters)
     if (rows := evidence.rows) is None:
         return
-    if evidence.is_words and rows.names:
+    if are_words(rows, evidence.groups, evidence.is_words):
         yield describe_word_counts(rows, clusters)
     elif are_genes(rows, evidence.groups, evidence.is_counts):
         yield describe_genes(rows, evidence.is_counts, clusters)

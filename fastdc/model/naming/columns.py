@@ -24,11 +24,16 @@ class Column(NamedTuple):
     value: str | None = None  # of a category
 
 
+def are_words(rows: Rows, groups: Sequence[Group], is_words: bool) -> bool:
+    """Ticks beside categories are weighted as words too, but read better as a table."""
+    return is_words and not groups and not _are_only_numbered(rows.names or ())
+
+
 def are_genes(rows: Rows, groups: Sequence[Group], is_counts: bool) -> bool:
     """Named counts, or what looks like expression: wide, never negative and mostly zeros; or very wide."""
     if not rows.names or groups or are_positions(rows.names):
         return False
-    if is_counts or rows.n_columns < _WIDE or all(map(_NUMBERED.fullmatch, rows.names)):
+    if is_counts or rows.n_columns < _WIDE or _are_only_numbered(rows.names):
         return is_counts
     probe = rows.spread(_PROBED_ROWS).take()
     return is_sparse_and_positive(probe) or len(telling_columns(rows, ())) > _MOST_MEASURES
@@ -52,3 +57,7 @@ def telling_columns(rows: Rows, groups: Sequence[Group]) -> list[Column]:
         if group.kind == "category"
         for place in range(group.start, group.stop)
     ]
+
+
+def _are_only_numbered(names: Sequence[str]) -> bool:
+    return all(map(_NUMBERED.fullmatch, names))
