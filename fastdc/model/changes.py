@@ -9,6 +9,8 @@ from scipy import sparse
 
 from fastdc import _core
 from fastdc.runtime.state_file import storable
+from fastdc.start.comparison import LIKELY, Comparison
+from fastdc.start.voting import cross_table
 
 
 @storable
@@ -43,12 +45,41 @@ class Changes:
 
 
 def carry_over(
-    old: np.ndarray, novelty: np.ndarray, new: np.ndarray, live: np.ndarray, next_number: int
+    old: np.ndarray, comparison: Comparison, new: np.ndarray, live: np.ndarray, next_number: int
 ) -> tuple[np.ndarray, Changes]:
-    count, both = int(new.max()) + 1, (old >= 0) & (new >= 0)
-    size = max(count, next_number)
-    shared = sparse.coo_array((np.ones(both.sum()), (new[both], old[both])), (size, size)).toarray()
-    numbers = _core.hungarian(-shared)[:count].astype(np.int64)
-    is_fresh = shared[np.arange(count), numbers] == 0
-    numbers[is_fresh] = next_number + np.arange(is_fresh.sum())
-    return numbers, Changes(numbers[is_fresh].tolist(), [], [], np.setdiff1d(live, numbers).tolist())
+    """Each new cluster's number, and the account of what changed.
+
+    `old` and `new` label all rows, with -1 for noise. `old` uses the numbers in `live`, and `new` has no gaps.
+    A cluster that succeeds no old one is numbered from `next_number` up.
+    """
+    count, live = int(new.max()) + 1, np.sort(live)
+    places = np.where(old < 0, -1, live.searchsorted(old))
+    table = cross_table(new + 1, places + 1, max(count, len(live)) + 1)[1 : count + 1, : len(live) + 1]
+    shared, sizes = table[:, 1:], table.sum(1)
+    is_unseen = 2 * table[:, 0] > sizes
+    clusters = sparse.eye_array(count, count + 1, k=1, format="csr")
+    for cluster, evidence in comparison.new_groups(new[comparison.rows] + 1, clusters) if count else ():
+        is_unseen[cluster] |= evidence > LIKELY
+
+    # An heir has most of the old cluster's rows, or has most of its own from there. An unseen group may
+    # well outnumber the cluster that it fell into, so it needs both, and inherits only if nothing else can.
+    has_most, is_mostly = 2 * shared > shared.sum(0), 2 * shared > sizes[:, None]
+    claims = np.where(is_unseen[:, None], (has_most & is_mostly) / 2, (has_most | is_mostly) * shared)
+    matched = _core.hungarian(-claims)
+    is_heir = (matched >= 0) & (claims[np.arange(count), matched] > 0)
+    numbers = np.where(is_heir, live[matched], next_number - 1 + (~is_heir).cumsum())
+
+    is_part, parents = ~is_heir & ~is_unseen, live[shared.argmax(1)]
+    split = [
+        [parent, *numbers[numbers == parent].tolist(), *numbers[is_part & (parents == parent)].tolist()]
+        for parent in np.unique(parents[is_part]).tolist()
+    ]
+    is_gone = ~np.isin(live, numbers)
+    absorbed = (
+        has_most & is_heir[:, None] & is_gone & ~comparison.has_dwindled(places[comparison.rows], len(live))
+    )
+    merged = sorted(
+        [int(numbers[heir]), *live[absorbed[heir]].tolist()] for heir in np.flatnonzero(absorbed.any(1))
+    )
+    vanished = live[is_gone & ~absorbed.any(0)].tolist()
+    return numbers, Changes(numbers[~is_heir & is_unseen].tolist(), split, merged, vanished)
