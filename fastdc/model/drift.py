@@ -17,11 +17,12 @@ from fastdc.start.comparison import Comparison, group_sums
 Inputs = Callable[[np.ndarray], Block]  # from row numbers to those rows, scaled as the model scales them
 
 _ROWS, _ROWS_PER_CLUSTER = 8192, 100  # more would add little to the evidence
+_ROWS_PER_QUANTILE = 2  # a guess, for a model that does not say how many rows it had
 _WIDTH = 64
 _RANKS = np.array([0.25, 0.5, 0.75, 0.9, 0.97])  # between a cluster's bands of strangeness
 _FEWEST_ROWS = 5  # in a cluster whose mean is stored
 _TINY = 1e-3  # a square that is mere rounding; the rows have a mean square of 1
-_CLEAR = 2.2  # standard errors
+_CLEAR = 2.0  # standard errors
 
 
 @storable
@@ -69,7 +70,8 @@ class Reference:
     @classmethod
     def from_quantiles(cls, table: np.ndarray) -> "Reference":
         """For a model file that holds no reference. It notices only gross changes."""
-        return cls._of_strangeness(table, np.zeros(len(table), np.int64), 1, 0.0, math.inf)
+        rows = table.repeat(_ROWS_PER_QUANTILE)
+        return cls._of_strangeness(rows, np.zeros(len(rows), np.int64), 1, 0.0, math.inf)
 
     def compare(
         self, strangeness: np.ndarray, labels: np.ndarray, inputs: Inputs, rows: np.ndarray

@@ -14,6 +14,7 @@ from scipy import sparse
 _COMMON_FLATTERY = 0.02, 250  # doubt about the mean score: a floor, and so much over the fitted rows
 _OWN_FLATTERY = 0.02, 4  # the same for one cluster
 _SLIGHT_LEAN = 0.001  # a squared lean that means nothing, however many rows show it
+_MIXED_LEAN = 0.1  # and what is added to that if the mix of clusters has wholly changed
 _EVEN_WEIGHT = 0.1  # of a cluster that did not grow, beside the share by which one did
 _GROWTH = 0.2  # by how much a cluster's share may well change with no new group in it
 _GUTTED = 0.05  # the share of a new group's rows that may come from the last half of an old cluster
@@ -58,7 +59,7 @@ class Comparison:
             np.square(self.directions).sum(1)
         )
         pairs = sizes * np.maximum(sizes - 1, 1)
-        errors = 2**0.5 * self.likeness * (sizes / pairs + 1 / old_sizes) + _SLIGHT_LEAN
+        errors = 2**0.5 * self.likeness * (sizes / pairs + 1 / old_sizes) + self._slight_lean()
         contrast = (sizes > 1) * (weights / errors) ** 2
         if not (contrast.any() and self.directions.size):
             return float(stranger)
@@ -99,7 +100,7 @@ class Comparison:
         variances = [
             noise + _GROWTH**2,
             self._score_variances() + self._common_flattery() ** 2,
-            *[self.likeness * (noise + _SLIGHT_LEAN)] * self.directions.shape[1],
+            *[self.likeness * (noise + self._slight_lean())] * self.directions.shape[1],
         ]
         errors = (sizes * np.sqrt(variances)).T
         values = np.column_stack([np.ones_like(self.scores), self.scores, self.directions])
@@ -121,6 +122,15 @@ class Comparison:
 
     def _expected(self, n_rows: int) -> np.ndarray:
         return n_rows * self.old_sizes / self.old_sizes.sum()
+
+    def _slight_lean(self) -> float:
+        """A cluster may hold several known classes, and then it leans when their mix changes.
+
+        Clusters that shrank by more than chance show that it has.
+        """
+        shares, expected = self._expected(1), self._expected(len(self.rows))
+        shortfalls = (1 - (self.sizes + np.sqrt(expected)) / expected).clip(0)
+        return float(_SLIGHT_LEAN + _MIXED_LEAN * (shares @ shortfalls**2))
 
     def _score_variances(self) -> np.ndarray:
         floor, per_row = _OWN_FLATTERY
