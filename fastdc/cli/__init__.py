@@ -21,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.always(f"warning: {message}")
             check_paths(args)
-            import_module(f"fastdc.cli.{args.command}").run(args, console)
+            home = "edit" if args.command in ("merge", "split", "rename") else args.command
+            import_module(f"fastdc.cli.{home}").run(args, console)
     except KeyboardInterrupt:
         console.always("fastdc: interrupted")
         return 130

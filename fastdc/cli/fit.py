@@ -8,11 +8,17 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from fastdc.cli.console import Console
-from fastdc.cli.steps import as_input, collector_paused, print_scores, read_inputs, write_output
-from fastdc.io.source import Source, listed
+from fastdc.cli.steps import (
+    as_input,
+    collector_paused,
+    marker_source,
+    print_scores,
+    read_inputs,
+    write_output,
+    write_summary,
+)
+from fastdc.io.source import Source, as_text, listed
 
 
 def run(args: Namespace, console: Console) -> None:
@@ -20,9 +26,9 @@ def run(args: Namespace, console: Console) -> None:
         torch = background.submit(import_module, "torch")  # the readers leave the interpreter idle
         source, graph = read_inputs(args, console, allow_gaps=args.missing == "mean")
         torch.result()
-        from fastdc.model.file import save_model
+        from fastdc.model.file import load_model, save_model
         from fastdc.pipeline.fit import fit
-        from fastdc.pipeline.setup import Request
+        from fastdc.pipeline.reading import Request
 
     estimator = (args.method or ("egae" if args.edges else "mdec")).upper()
     parameters = _parameters(estimator, args, source, console)
@@ -30,20 +36,27 @@ def run(args: Namespace, console: Console) -> None:
     console.say(used)
 
     started = time.perf_counter()
-    fitted = fit(Request(estimator, parameters, X, checkpoint=args.checkpoint, **graph))
+    previous = args.previous and load_model(args.previous)
+    seeds = as_text(source.carried[source.seeds_column]) if source.seeds_column else None
+    request = Request(estimator, parameters, X, seeds=seeds, previous=previous, **graph)
+    fitted = fit(replace(request, expression=marker_source(source), checkpoint=args.checkpoint))
     if int(os.environ.get("RANK", 0)):  # under torchrun, every process ends with the same model
         return
     seconds, labels = time.perf_counter() - started, fitted.rows.description.labels
-    n_noise, *sizes = np.bincount(labels + 1)
+    catalog = fitted.model.catalog
+    sizes = catalog.summary()["size"]
+    n_noise = len(labels) - sizes.sum()
     console.say(
         f"Found {len(sizes)} cluster(s) in {seconds:.1f} s, with {listed([*map(str, sizes)], most=20)} rows."
     )
-    if len(levels := fitted.model.labeller.levels.counts) > 1:
+    if len(levels := catalog.counts) > 1:
         console.say(f"The levels, from coarse to fine, have {listed([*map(str, levels)])} clusters.")
     if n_noise:
         console.say(f"{n_noise:,} row(s) belong nowhere, and get the cluster -1.")
+    if changes := fitted.model.changes:
+        console.always(*changes.lines(*(dict(enumerate(one.names)) for one in (catalog, previous.catalog))))
 
-    n_rows, n_trained = len(labels), fitted.model.resolved.get("max_samples")
+    n_rows, n_trained = fitted.groundwork.n_rows, fitted.model.resolved.get("max_samples")
     if n_trained and n_trained < n_rows:
         console.say(
             f"Trained on a sample of {n_trained:,} rows, then labelled all {n_rows:,}; see max_samples."
@@ -51,11 +64,20 @@ def run(args: Namespace, console: Console) -> None:
 
     try:
         if args.output:
-            console.always(*write_output(args.output, source, fitted.rows.as_columns(), fitted.codes))
+            console.always(
+                *write_output(args.output, source, fitted.rows.as_columns(catalog.names), fitted.codes)
+            )
     finally:
         if args.model:
-            columns = replace(fitted.model.columns, decimal=source.decimal)
+            columns = replace(
+                fitted.model.columns,
+                decimal=source.decimal,
+                text=source.text_column,
+                batch=source.batch_column,
+            )
             save_model(replace(fitted.model, columns=columns), args.model)
+    if args.summary:
+        console.always(*write_summary(args.summary, catalog.summary()))
     scores = print_scores(source, labels)
     if args.report:
         from fastdc.estimators.loading import as_estimator
@@ -70,9 +92,10 @@ def run(args: Namespace, console: Console) -> None:
             title=(args.data or args.edges).absolute().name,
             row_info={name: source.carried[name] for name in order},
             notes=[used, *source.notes, *source.doubts, *scores],
-            **graph,
+            adjacency=graph.get("adjacency"),
         )
-    console.say(f"Wrote {', '.join(str(path) for path in (args.output, args.model, args.report) if path)}.")
+    written = args.output, args.model, args.summary, args.report
+    console.say(f"Wrote {', '.join(str(path) for path in written if path)}.")
 
 
 def _parameters(estimator: str, args: Namespace, source: Source, console: Console) -> dict[str, Any]:
@@ -87,6 +110,7 @@ def _parameters(estimator: str, args: Namespace, source: Source, console: Consol
         "device": args.device,
         "n_jobs": args.threads,
         "missing": args.missing,
+        "encoder": args.encoder,
         "noise": args.noise,
         "one_hot": list(source.categories) or None,
     }
@@ -102,6 +126,8 @@ def _parameters(estimator: str, args: Namespace, source: Source, console: Consol
 
 def _describe_columns(source: Source) -> str:
     n_rows, n_columns = source.matrix.shape
+    if source.raw is not None:
+        return f"Clustering {n_rows:,} {'texts' if source.raw.kind == 'text' else 'pictures'}."
     names = [*(source.columns or []), *(f"{name} (one-hot)" for name in source.categories)]
     if not names and not n_columns:
         return f"Clustering {n_rows:,} nodes on their edges alone."

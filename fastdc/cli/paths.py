@@ -16,17 +16,14 @@ def check_paths(args: Namespace) -> None:
     for path in filter(None, (given.get("data"), given.get("edges"))):
         input_format(path)
         taken += [(file, "an input") for file in files_of(path)]
-    outputs = {
-        "-o": given.get("output"),
-        "--report": given.get("report"),
-        "--checkpoint": given.get("checkpoint"),
-    }
-    if args.command == "predict":
-        if not args.model.is_file():
-            raise FileNotFoundError(f"the model file {args.model} does not exist")
-        taken.append((args.model, "the model"))
-    else:
-        outputs["--model"] = given.get("model")
+    for path, role in ((given.get("saved"), "the model"), (given.get("previous"), "the previous model")):
+        if path is not None and not path.is_file():
+            raise FileNotFoundError(f"the model file {path} does not exist")
+        taken += [(path, role)] if path else []
+    outputs = {"-o": given.get("output")}
+    outputs |= {f"--{name}": given.get(name) for name in ("report", "checkpoint", "model", "summary")}
+    if outputs["--summary"] and output_format(args.summary) == "h5ad":
+        raise ValueError("--summary writes a table: .csv, .tsv, .xlsx or .parquet")
 
     for option, path in outputs.items():
         if path is None:

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from fastdc.cli.console import Console
+from fastdc.data.tags import Tags
+from fastdc.io.annotated import expression_of
 from fastdc.io.edges import read_edges
 from fastdc.io.reading import read_source
 from fastdc.io.source import ReadOptions, Source, as_text
-from fastdc.io.writing import check_output, write_labels
+from fastdc.io.writing import check_output, write_labels, write_table
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def read_inputs(args: Namespace, console: Console, **more: Any) -> tuple[Source, dict[str, Any]]:
-    """The data, and the keyword that gives an estimator its graph, if there is one."""
+    """The data, and the keywords that give an estimator its graph or its batches."""
     given = {field.name: getattr(args, field.name, None) for field in fields(ReadOptions)}
     given |= {name: given[name] and given[name] == "yes" for name in ("header", "edge_header", "bipartite")}
     given["has_edges"] = args.edges is not None
@@ -40,6 +42,8 @@ def read_inputs(args: Namespace, console: Console, **more: Any) -> tuple[Source,
     if args.edges:
         graph["adjacency"], source = read_edges(args.edges, source, options)
     assert source is not None  # the arguments name one or the other
+    if source.batch_column:
+        graph["batch"] = as_text(source.carried[source.batch_column])
     console.say(*source.notes)
     console.always(*source.doubts)
     if args.output:
@@ -51,6 +55,8 @@ def as_input(source: Source) -> Any:
     """What an estimator takes as X."""
     from fastdc.data.rows import Named
 
+    if source.raw is not None:
+        return source.raw
     if not (source.matrix.shape[1] or source.categories):
         return None
     return (
@@ -58,7 +64,12 @@ def as_input(source: Source) -> Any:
     )
 
 
-def write_output(path: Path, source: Source, results: dict[str, np.ndarray], embedding: Any) -> list[str]:
+def marker_source(source: Source) -> tuple[Any, list[str]] | None:
+    """The genes of an .h5ad file whose clusters come from one of its representations."""
+    return None if source.annotated is None or source.columns else expression_of(source.annotated)
+
+
+def write_output(path: Path, source: Source, results: dict[str, Any], embedding: Any) -> list[str]:
     """`write_labels`, but a fit's work outlives a failure that no earlier check could foresee."""
     try:
         return write_labels(path, source, results, embedding)
@@ -66,6 +77,14 @@ def write_output(path: Path, source: Source, results: dict[str, np.ndarray], emb
         rescue = Path(tempfile.mkdtemp(prefix="fastdc-")) / "labels.csv"
         write_labels(rescue, source, results)
         raise ValueError(f"cannot write {path}: {error}; the labels are saved in {rescue}") from error
+
+
+def write_summary(path: Path, summary: dict[str, Any]) -> list[str]:
+    rows = np.arange(len(summary["cluster"]))
+    columns = {
+        name: Tags(cells, rows) if isinstance(cells, list) else cells for name, cells in summary.items()
+    }
+    return write_table(path, {}, columns)
 
 
 def scores_against(known: Any, labels: np.ndarray) -> str:

@@ -37,6 +37,8 @@ class Columns:
     levels: dict[str, list[str]]  # the values of each one-hot encoded text column
     fill: np.ndarray | None  # the mean of each column, where gaps are filled
     decimal: str | None = None  # the decimal mark of the fitted file, if it showed one
+    text: str | None = None  # the fitted file's columns of texts and of batches
+    batch: str | None = None
 
     @classmethod
     def fit(cls, rows: Rows, one_hot: bool | Sequence[str] = False, missing: str = "error") -> "Columns":

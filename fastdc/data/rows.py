@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fastdc.data.blocks import Block, sparsify
 from fastdc.data.frames import as_frame
+from fastdc.data.tags import Tags
 
 Index: TypeAlias = slice | np.ndarray
 
@@ -41,6 +42,7 @@ class Rows:
     row_order: np.ndarray | None = None
     column_order: np.ndarray | None = None  # -1 stands for a column of zeros
     fill: np.ndarray | None = None  # replaces NaN, by column
+    batches: Tags | None = None  # of the matrix's rows
 
     def __len__(self) -> int:
         return self.matrix.shape[0] if self.row_order is None else len(self.row_order)
@@ -57,7 +59,7 @@ class Rows:
     def numbers_per_row(self) -> int:
         """How many values a row stores, on average."""
         if self.is_sparse:
-            return max(1, self.matrix.nnz // self.matrix.shape[0])
+            return max(1, self.matrix.nnz // max(self.matrix.shape[0], 1))
         return max(1, self.matrix.shape[1])
 
     def subset(self, index: Index) -> "Rows":
@@ -74,6 +76,9 @@ class Rows:
     def take(self, index: Index = slice(None)) -> Block:
         stored = self.matrix[index if self.row_order is None else self.row_order[index]]
         return self._sparse_block(stored) if self.is_sparse else self._dense_block(stored)
+
+    def batch_codes(self, index: Index = slice(None)) -> np.ndarray | None:
+        return self.batches and self.batches.codes[index if self.row_order is None else self.row_order[index]]
 
     def as_sparse(self) -> sparse.csr_array:
         return sparse.vstack([sparsify(self.take(span)) for span in self.spans()], format="csr")

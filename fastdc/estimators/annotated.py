@@ -4,8 +4,7 @@ from typing import Any
 
 from fastdc.data.rows import Named
 from fastdc.estimators.mdec import MDEC
-from fastdc.io.annotated import annotate, holds_counts, matrix_of
-from fastdc.model.model import Description, Result
+from fastdc.io.annotated import annotate, entry_of, expression_of, holds_counts, matrix_of
 from fastdc.start.levels import MAX_LEVELS
 
 
@@ -15,7 +14,10 @@ def cluster_anndata(
     *,
     layer: str | None = None,
     use_rep: str | None = None,
+    batch_key: str | None = None,
+    seeds_key: str | None = None,
     key_added: str = "fastdc",
+    previous: Any = None,
     model: MDEC | None = None,
     **parameters: Any,
 ) -> MDEC:
@@ -24,8 +26,9 @@ def cluster_anndata(
     Reads `X`, or `layers[layer]`, or `obsm[use_rep]`. Raw counts get `scale="counts"` unless `scale` is
     given; `parameters` go to `MDEC`, and `n_clusters` defaults to "auto". With a fitted `model` nothing is
     trained: the cells are assigned to its clusters, with genes matched by name.
+    `batch_key` and `seeds_key` name the columns of `obs` that hold `fit`'s `batch` and `seeds`.
 
-    Writes `obs[key_added]` (categorical), `obs[key_added + "_confidence"]`,
+    Writes `obs[key_added]` and `obs[key_added + "_name"]` (categorical), `obs[key_added + "_confidence"]`,
     `obs[key_added + "_outlier_score"]` and `obsm["X_" + key_added]`. With several levels, it also
     writes `obs[key_added + "_level_0"]` and so on.
     """
@@ -35,21 +38,27 @@ def cluster_anndata(
         raise ValueError("a view of a backed AnnData cannot store the result; pass adata.to_memory()")
     matrix, genes = matrix_of(adata, layer, use_rep)
     X = matrix if genes is None else Named(matrix, genes)
+    batch, seeds = (
+        None if key is None else entry_of(adata.obs, "obs", key) for key in (batch_key, seeds_key)
+    )
     if model is None:
         if genes is not None and holds_counts(matrix):
             parameters.setdefault("scale", "counts")
-        model = MDEC("auto" if n_clusters is None else n_clusters, **parameters).fit(X)
-        found, embedding = (
-            Result(Description(model.labels_, model.confidence_, model.outlier_scores_), model.level_labels_),
-            model.embedding_,
-        )
-    elif n_clusters is not None or parameters:
+        expression = None if genes else expression_of(adata)
+        model = MDEC("auto" if n_clusters is None else n_clusters, **parameters)
+        own = model._fit(X, previous, batch=batch, seeds=seeds, expression=expression)._own_fit()
+        assert own is not None
+        found, embedding = own.rows, own.codes
+    elif n_clusters is not None or parameters or seeds_key or previous:
         raise ValueError("a fitted model has its own n_clusters and parameters; give one or the other")
     else:
-        found, embedding = model._fitted_model().assess(model._query(X)), model.transform(X)
+        found, embedding = (
+            model._fitted_model().assess(model._query(X, batch=batch)),
+            model.transform(X, batch=batch),
+        )
     columns = {
-        key_added if name == "cluster" else f"{key_added}_{name}": values
-        for name, values in found.as_columns().items()
+        f"{key_added}_{name}".replace(f"{key_added}_cluster", key_added, 1): values
+        for name, values in found.as_columns(model.cluster_names_).items()
     }
     for level in range(MAX_LEVELS):  # an earlier clustering may have had more
         adata.obs.drop(columns=f"{key_added}_level_{level}", errors="ignore", inplace=True)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fastdc.estimators.base import Clusterer
+from fastdc.model.drift import Drift
 from fastdc.model.model import Description
 
 
@@ -28,6 +29,7 @@ class EGAE(Clusterer):
         *,
         preset: str = "fast",
         noise: bool = False,
+        encoder: str | os.PathLike[str] | None = None,
         scale: str | None = None,
         metric: str | None = None,
         n_components: int | None = None,
@@ -57,6 +59,7 @@ class EGAE(Clusterer):
         self.n_clusters = n_clusters
         self.preset = preset
         self.noise = noise
+        self.encoder = encoder
         self.scale = scale
         self.metric = metric
         self.n_components = n_components
@@ -90,15 +93,18 @@ class EGAE(Clusterer):
         *,
         adjacency: Any = None,
         edge_weight: Any = None,
+        seeds: Any = None,
+        previous: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Cluster the nodes; `y` is ignored.
 
         X has a row of features for each node, or is None. `adjacency` is a square matrix, or an integer
         `edge_index` of shape (2, edges) with optional `edge_weight`. Without it, a graph is built from X.
-        With `checkpoint`, a file's path, a fit that was killed continues where it was.
+        `seeds`, `previous` and `checkpoint` are as for `MDEC.fit`.
         """
-        return self._fit(X, adjacency=adjacency, edge_weight=edge_weight, checkpoint=checkpoint)
+        edges = {"adjacency": adjacency, "edge_weight": edge_weight}
+        return self._fit(X, previous, seeds=seeds, checkpoint=checkpoint, **edges)
 
     def recluster(
         self,
@@ -107,24 +113,39 @@ class EGAE(Clusterer):
         *,
         adjacency: Any = None,
         edge_weight: Any = None,
+        seeds: Any = None,
         **params: Any,
     ) -> Self:
         """A new model of the same nodes with another `n_clusters` or other parameters.
 
-        It reuses each of this fit's stages that the change does not touch, and by default its edges.
+        It reuses the stages that the change does not touch, and by default this fit's edges and seeds.
         """
-        has_edges = self._fitted_model().has_given_graph
-        adjacency = self._groundwork.edges if adjacency is None else adjacency
-        if has_edges and adjacency is None:
-            raise ValueError(
-                "this model was fitted on a graph, which its file does not hold: pass adjacency="
-            )
-        return self._recluster(X, n_clusters, params, adjacency=adjacency, edge_weight=edge_weight)
+        edges = {"adjacency": self._edges(adjacency), "edge_weight": edge_weight}
+        return self._recluster(X, n_clusters, params, seeds=seeds, **edges)
+
+    def split(
+        self,
+        X: Any,
+        cluster: int,
+        n_clusters: int | str = 2,
+        *,
+        adjacency: Any = None,
+        edge_weight: Any = None,
+    ) -> Self:
+        """A new model in which one cluster is divided, by a fit of its nodes and the edges among them.
+
+        The largest part keeps the number. The edges are by default those of the fit.
+        """
+        return self._split(self._query(X, self._edges(adjacency), edge_weight), cluster, n_clusters)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Fit, and return the nodes' codes."""
         model = self.fit(X, **options)._model
-        return self.embedding_.copy() if model.has_given_graph else model.codes(self._query(X))
+        return (
+            self.embedding_.copy()
+            if model.has_given_graph
+            else model.codes(self._query(X)._replace(embedding=self._groundwork.embedding))
+        )
 
     def predict(
         self, X: Any, adjacency: Any = None, edge_weight: Any = None, level: int | None = None
@@ -147,3 +168,17 @@ class EGAE(Clusterer):
     def describe(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> Description:
         """Labels, confidence and outlier scores in one pass."""
         return self._fitted_model().assess(self._query(X, adjacency, edge_weight)).description
+
+    def drift(self, X: Any, adjacency: Any = None, edge_weight: Any = None) -> Drift:
+        """Whether these nodes fit the model clearly worse than its own did, and how many belong nowhere."""
+        return self._fitted_model().assess_with_drift(self._query(X, adjacency, edge_weight))[1]
+
+    def _edges(self, adjacency: Any) -> Any:
+        """By default, those of the fit."""
+        has_edges = self._fitted_model().has_given_graph
+        adjacency = self._groundwork.edges if adjacency is None else adjacency
+        if has_edges and adjacency is None:
+            raise ValueError(
+                "this model was fitted on a graph, which its file does not hold: pass adjacency="
+            )
+        return adjacency

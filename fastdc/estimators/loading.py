@@ -7,7 +7,7 @@ from fastdc.estimators.egae import EGAE
 from fastdc.estimators.mdec import DEC, IDEC, MDEC
 from fastdc.model.file import load_model
 from fastdc.model.model import Model
-from fastdc.pipeline.fit import Fitted
+from fastdc.pipeline.finish import Fitted
 
 _ESTIMATORS = {estimator._name: estimator for estimator in (MDEC, IDEC, DEC, EGAE)}
 

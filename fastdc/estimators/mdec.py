@@ -10,6 +10,7 @@ import torch
 
 from fastdc.estimators.base import Clusterer
 from fastdc.mdec.algorithm1 import Callback
+from fastdc.model.drift import Drift
 from fastdc.model.model import Description
 from fastdc.pipeline.parameters import BASELINES
 
@@ -21,8 +22,9 @@ class MDEC(Clusterer):
     takes the preset's value; `params_` shows them all after a fit. docs/reference.md describes each.
 
     After `fit`: `labels_`, `level_labels_`, `confidence_`, `outlier_scores_` and `embedding_` for the rows;
-    `n_clusters_`, `levels_`, `stability_`, `cluster_centers_` and `typical_rows_` for the clusters; and
-    `start_labels_`, `selection_`, `history_` and `n_iter_` for how they came about.
+    `n_clusters_`, `levels_`, `cluster_names_`, `level_names_`, `stability_`, `cluster_centers_` and
+    `typical_rows_` for the clusters; and `start_labels_`, `selection_`, `history_`, `n_iter_` and `changes_`
+    for how they came about.
     """
 
     _name = "MDEC"
@@ -33,6 +35,7 @@ class MDEC(Clusterer):
         *,
         preset: str = "fast",
         noise: bool = False,
+        encoder: str | os.PathLike[str] | None = None,
         scale: str | None = None,
         metric: str | None = None,
         n_components: int | None = None,
@@ -66,6 +69,7 @@ class MDEC(Clusterer):
         self.n_clusters = n_clusters
         self.preset = preset
         self.noise = noise
+        self.encoder = encoder
         self.scale = scale
         self.metric = metric
         self.n_components = n_components
@@ -101,56 +105,83 @@ class MDEC(Clusterer):
         X: Any,
         y: Any = None,
         *,
+        batch: Any = None,
+        seeds: Any = None,
+        previous: Any = None,
         neighbors: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Cluster the rows of X; `y` is ignored.
+        """Cluster the rows of X, which may also be texts or the paths of pictures; `y` is ignored.
 
+        `batch` names each row's batch, whose effect is removed. `seeds` has a class for a few rows, and -1 or
+        None for the rest. With a `previous` model, the clusters that survive keep their numbers and names.
         `neighbors` is a graph to use: `knn_graph`'s result, its indices, or a sparse matrix of distances.
         With `checkpoint`, a file's path, a fit that was killed continues where it was. `callback` gets the
         step and the labels at each refresh.
         """
-        return self._fit(X, neighbors=neighbors, checkpoint=checkpoint, callback=callback)
+        options = {"neighbors": neighbors, "checkpoint": checkpoint, "callback": callback}
+        return self._fit(X, previous, batch=batch, seeds=seeds, **options)
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        """Fit, and return the rows' codes."""
+        return self.fit(X, **options).embedding_.copy()
 
     def recluster(
         self,
         X: Any,
         n_clusters: int | str | None = None,
         *,
+        batch: Any = None,
+        seeds: Any = None,
         neighbors: Any = None,
         callback: Callback | None = None,
         **params: Any,
     ) -> Self:
         """A new model of the same rows with another `n_clusters` or other parameters.
 
-        It reuses each of this fit's stages that the change does not touch, and a graph that was given.
+        It reuses each of this fit's stages that the change does not touch, and by default its graph,
+        batches and seeds.
         """
         if self._fitted_model().has_given_graph and neighbors is None and self._groundwork.neighbors is None:
             raise ValueError(
                 "this model was fitted on a given graph, which its file does not hold: pass neighbors="
             )
-        return self._recluster(X, n_clusters, params, neighbors=neighbors, callback=callback)
+        if self._model.labeller.scaling.batches and batch is None and self._groundwork.batches is None:
+            raise ValueError("this model was fitted with batches, which its file does not hold: pass batch=")
+        options = {"batch": batch, "seeds": seeds, "neighbors": neighbors, "callback": callback}
+        return self._recluster(X, n_clusters, params, **options)
 
-    def predict(self, X: Any, level: int | None = None) -> np.ndarray:
+    def split(self, X: Any, cluster: int, n_clusters: int | str = 2, *, batch: Any = None) -> Self:
+        """A new model in which one cluster is divided, by a fit of those rows of X that are in it.
+
+        The largest part keeps the number. The new model's `labels_` are those of X.
+        """
+        return self._split(self._query(X, batch=batch), cluster, n_clusters)
+
+    def predict(self, X: Any, level: int | None = None, *, batch: Any = None) -> np.ndarray:
         """Each row's cluster: at the level of `labels_`, or at this place in `levels_`."""
-        return self._fitted_model().labels(self._query(X), level)
+        return self._fitted_model().labels(self._query(X, batch=batch), level)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """For each row and cluster, the chance that the row would fall into it in another sample."""
-        return self._fitted_model().probabilities(self._query(X))
+        return self._fitted_model().probabilities(self._query(X, batch=batch))
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Each row's code, in the space of `cluster_centers_`."""
-        return self._fitted_model().codes(self._query(X))
+        return self._fitted_model().codes(self._query(X, batch=batch))
 
-    def outlier_score(self, X: Any) -> np.ndarray:
+    def outlier_score(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """For each row, the share of the fitted rows that are less strange than it."""
-        return self.describe(X).outlier_scores
+        return self.describe(X, batch=batch).outlier_scores
 
-    def describe(self, X: Any) -> Description:
+    def describe(self, X: Any, *, batch: Any = None) -> Description:
         """Labels, confidence and outlier scores in one pass over X."""
-        return self._fitted_model().assess(self._query(X)).description
+        return self._fitted_model().assess(self._query(X, batch=batch)).description
+
+    def drift(self, X: Any, *, batch: Any = None) -> Drift:
+        """Whether these rows fit the model clearly worse than its own did, and how many belong nowhere."""
+        return self._fitted_model().assess_with_drift(self._query(X, batch=batch))[1]
 
 
 class IDEC(MDEC):

@@ -26,7 +26,7 @@ class Inputs:
         self.rows, self.scaling, self.device = rows, scaling, device
         self.width, self.unseen = scaling.width(rows), torch.empty(len(rows) * whole)
         self.block: Block | None = None
-        stays_sparse = sparse.issparse(scaling.apply(rows.take(slice(1))))
+        stays_sparse = sparse.issparse(scaling.apply(rows.take(slice(1)), rows.batch_codes(slice(1))))
         if not (whole or stays_sparse or len(rows) * self.width <= MAX_RESIDENT_NUMBERS):
             return
         dense, pieces = torch.empty(len(rows) * (not stays_sparse), self.width, device=device), []
@@ -34,9 +34,9 @@ class Inputs:
             block = on_device(rows.take(span), device)
             if whole:
                 check_block(rows, span, block)
-                block, self.unseen[span] = scaling.apply_with_loss(block)
+                block, self.unseen[span] = scaling.apply_with_loss(block, rows.batch_codes(span))
             else:
-                block = scaling.apply(block)
+                block = scaling.apply(block, rows.batch_codes(span))
             if stays_sparse:
                 pieces.append(block)
             else:
@@ -51,8 +51,9 @@ class Inputs:
             return self.block[index] if isinstance(index, slice) else self.block.index_select(0, index)
         if self.block is not None:
             return self._sparse.dense_rows(index)
-        block = self.rows.take(index if isinstance(index, slice) else index.numpy(force=True))
-        return densify(self.scaling.apply(on_device(block, self.device))).to(self.device)
+        places = index if isinstance(index, slice) else index.numpy(force=True)
+        block = on_device(self.rows.take(places), self.device)
+        return densify(self.scaling.apply(block, self.rows.batch_codes(places))).to(self.device)
 
     def spans(self, width: int, within: range) -> Iterator[slice]:
         return spans(within, max(width, self.width))

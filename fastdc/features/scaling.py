@@ -6,11 +6,14 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from fastdc.data.blocks import Block, densify, multiply, row_lengths, scale_rows_, with_values
 from fastdc.data.columns import Group
-from fastdc.data.rows import Rows
+from fastdc.data.rows import Rows, check_block
+from fastdc.data.tags import Tags, spread_within
+from fastdc.features.batches import Batches
 from fastdc.features.counts import Counts
 from fastdc.features.metric import suits_angles
 from fastdc.features.numbers import fit_units
@@ -25,6 +28,7 @@ _NUMBERS_FOR_AXES = 1 << 25
 _DENSE_ENOUGH = 0.1  # sparse rows with this share of their values filled are scaled as dense ones are
 _LONG_ROW = 3.0  # times the 99th percentile of the lengths
 _FEWEST_AXES = 8
+_ROWS_FOR_BATCHES = 100_000
 _TINY, _HUGE = 1e-20, 1e30
 
 
@@ -59,6 +63,7 @@ class Scaling:
     is_shared: bool = True  # False if no column says anything about another
     used: Tensor | None = None  # the columns that `mean` and `axes` cover, if sparse rows leave many empty
     ranges: Tensor | None = None  # of a table's columns that have no weight, and infinite for the others
+    batches: Batches | None = None  # the last step
 
     @classmethod
     def fit(cls, rows: Rows, config: FeatureConfig, groups: Sequence[Group] = ()) -> Self:
@@ -109,7 +114,7 @@ class Scaling:
 
     def with_axes_from(self, block: Block, n_components: int) -> Self:
         """The steps after the units, fitted to these rows."""
-        scaling = replace(self, gain=1.0, used=None)
+        scaling = replace(self, gain=1.0, used=None, batches=None)
         block, lengths = scaling._measured(block)
         block = scale_rows_(block, scaling._length_factors(lengths))
         (n, width), variance = block.shape, float(row_lengths(block).square().mean())
@@ -125,6 +130,40 @@ class Scaling:
         outputs = scaling._finished(scaling._projected(scaling._covered(block), torch.ones_like(lengths)))
         mean_square = float(row_lengths(outputs).square().mean()) / outputs.shape[1]
         return replace(scaling, gain=(mean_square or 1.0) ** -0.5, variance=max(variance, _TINY))
+
+    def with_batches_from(self, rows: Rows, seed: int) -> Self:
+        if rows.batches is None:
+            return self
+        points, codes = self._sampled_points(rows)
+        on_sphere = self.unit_scores or (self.cosine and self.axes is None)
+        return replace(self, batches=Batches.fit(points, codes, rows.batches.names, on_sphere, seed))
+
+    def meeting(self, rows: Rows) -> tuple[Self, Rows]:
+        """A scaling that also knows the new batches of `rows`, and the rows with its codes for them."""
+        if (self.batches is None) != (rows.batches is None):
+            raise ValueError(
+                "this model was fitted with batches: give each row's batch, or one name for all the rows"
+                if self.batches
+                else "this model was fitted without batches, so it takes none"
+            )
+        if self.batches is None or rows.batches is None:
+            return self, rows
+        given, known = rows.batches, set(self.batches.names)
+        new = [name for name in given.names if name not in known]
+        codes = {name: code for code, name in enumerate([*self.batches.names, *new])}
+        recoded = np.array([codes[name] for name in given.names], np.int32)[given.codes]
+        rows = replace(rows, batches=Tags([*codes], recoded))
+        if not new:
+            return self, rows
+        points, theirs = self._sampled_points(rows.subset(np.asarray(rows.batch_codes()) >= len(known)))
+        return replace(self, batches=self.batches.extended(points, theirs - len(known), new)), rows
+
+    def _sampled_points(self, rows: Rows) -> tuple[Tensor, np.ndarray]:
+        """Before any correction, and their batches. Small batches are sampled more densely."""
+        codes, width = np.asarray(rows.batch_codes()), self.width(rows)
+        sizes, most = np.bincount(codes), min(_ROWS_FOR_BATCHES, _NUMBERS_FOR_AXES // width)
+        index = spread_within(codes, np.maximum(sizes * most // len(codes), max(most // (4 * len(sizes)), 1)))
+        return densify(replace(self, batches=None).rows_at(rows, index)), codes[index]
 
     @classmethod
     def of_nothing(cls) -> Self:
@@ -146,12 +185,25 @@ class Scaling:
             return self.axes.shape[1]
         return len(self.counts.genes) if self.counts else rows.n_columns
 
-    def apply(self, block: Block) -> Block:
+    def apply(self, block: Block, batches: np.ndarray | None = None) -> Block:
         """The network's input in float32. It is sparse if `block` is and nothing shifts or projects it."""
         block, lengths = self._measured(block)
-        return self._finished(self._projected(self._covered(block), self._length_factors(lengths)))
+        return self._finished(self._projected(self._covered(block), self._length_factors(lengths)), batches)
 
-    def apply_with_loss(self, block: Block) -> tuple[Block, Tensor]:
+    def rows_at(self, rows: Rows, index: np.ndarray) -> Block:
+        """Some of the rows, scaled a block at a time."""
+        rows, width = rows.subset(index), self.width(rows)
+        if rows.n_columns == 0:
+            return torch.empty(len(rows), 0)
+        blocks = []
+        for span in rows.spans(width):
+            check_block(rows, span, block := rows.take(span))
+            blocks.append(self.apply(block, rows.batch_codes(span)))
+        return (
+            torch.cat(blocks).cpu() if isinstance(blocks[0], Tensor) else sparse.vstack(blocks, format="csr")
+        )
+
+    def apply_with_loss(self, block: Block, batches: np.ndarray | None = None) -> tuple[Block, Tensor]:
         """Also how much of each row the input does not show, as a share of the data's variance."""
         overshoot = self._overshoot(block)
         block, lengths = self._measured(block)
@@ -162,7 +214,7 @@ class Scaling:
             toward_mean = multiply(block, self.mean.to(excess.device)[:, None])[:, 0] * factors
             squares = (lengths * factors).square() - 2 * toward_mean + float(self.mean.square().sum())
             excess += (squares - row_lengths(scores).square()).clamp_min(0) / self.variance
-        return self._finished(scores), excess
+        return self._finished(scores, batches), excess
 
     def _in_units(self, block: Block) -> Block:
         if weighting := self.counts or self.words:
@@ -208,10 +260,14 @@ class Scaling:
         axes, offset = self.axes.to(factors.device), (self.mean @ self.axes).to(factors.device)
         return multiply(block, axes).mul_(factors[:, None]).sub_(offset)
 
-    def _finished(self, block: Block) -> Block:
+    def _finished(self, block: Block, batches: np.ndarray | None = None) -> Block:
         if self.unit_scores:
-            return scale_rows_(block, self.gain / row_lengths(block).clamp_min_(1e-6))
-        return block * self.gain
+            block = scale_rows_(block, self.gain / row_lengths(block).clamp_min_(1e-6))
+        else:
+            block = block * self.gain
+        return (
+            block if self.batches is None or batches is None else self.batches.apply(densify(block), batches)
+        )
 
 
 def _placed(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastdc.data.tags import Tags
 from fastdc.io.source import unique_names
 
 _MAX_LOGARITHM = 21  # log2 of counts per million stays below it
@@ -15,15 +16,24 @@ def matrix_of(adata: Any, layer: str | None, use_rep: str | None) -> tuple[Any, 
     if layer is not None and use_rep is not None:
         raise ValueError("give a layer or a representation from obsm, not both")
     if use_rep not in (None, "X"):
-        matrix = _entry(adata.obsm, "obsm", use_rep)
+        matrix = entry_of(adata.obsm, "obsm", use_rep)
         return matrix if sparse.issparse(matrix) else np.asarray(matrix), None
-    matrix = adata.X if layer is None else _entry(adata.layers, "layers", layer)
+    matrix = adata.X if layer is None else entry_of(adata.layers, "layers", layer)
     if matrix is None:
         raise ValueError("the AnnData has no X: name a layer or a representation from obsm")
     if hasattr(matrix, "to_memory"):  # sparse, and backed by a file
         matrix = matrix.to_memory()
     matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
     return matrix, unique_names(map(str, adata.var_names))
+
+
+def expression_of(adata: Any) -> tuple[Any, list[str]] | None:
+    """Where marker genes can be read. Scanpy's recipe scales `X`, and keeps the logarithms in `raw`."""
+    holder = adata if adata.raw is None else adata.raw
+    if holder.X is None or not holder.X.shape[1]:
+        return None
+    matrix, genes = matrix_of(holder, None, None)
+    return matrix, genes or []
 
 
 def holds_counts(matrix: Any) -> bool:
@@ -42,22 +52,26 @@ def holds_counts(matrix: Any) -> bool:
     return bool(has_zeros and rows.data.max() > _MAX_LOGARITHM and np.median(variances) > 4)
 
 
-def annotate(adata: Any, columns: dict[str, np.ndarray], obsm_key: str, embedding: np.ndarray) -> None:
+def annotate(adata: Any, columns: dict[str, Any], obsm_key: str, embedding: np.ndarray) -> None:
     """Store `columns` in `obs`. Labels, which are the whole numbers, become categories as in scanpy."""
     import pandas as pd  # comes with anndata
 
     for name, values in columns.items():
-        if values.dtype.kind in "iu":
+        if isinstance(values, Tags):
+            names, codes = np.unique(values.names, return_inverse=True)
+            cells = pd.Categorical.from_codes(np.append(codes, -1)[values.codes], names.tolist())
+            adata.obs[name] = cells.remove_unused_categories()
+        elif values.dtype.kind in "iu":
             first = min(int(values.min()), 0)  # -1 is noise, where pandas would take it for a gap
-            names = [str(label) for label in range(first, int(values.max()) + 1)]
-            adata.obs[name] = pd.Categorical.from_codes(values - first, names)
-            adata.uns.pop(f"{name}_colors", None)  # scanpy's colours for an earlier clustering
+            numbers = [str(label) for label in range(first, int(values.max()) + 1)]
+            adata.obs[name] = pd.Categorical.from_codes(values - first, numbers)
         else:
             adata.obs[name] = values
+        adata.uns.pop(f"{name}_colors", None)  # scanpy's colours for an earlier clustering
     adata.obsm[obsm_key] = embedding
 
 
-def _entry(entries: Any, slot: str, key: str | None) -> Any:
+def entry_of(entries: Any, slot: str, key: str | None) -> Any:
     if key not in entries:
-        raise ValueError(f"{slot} has no {key!r}; it has: {', '.join(entries) or 'nothing'}")
+        raise ValueError(f"{slot} has no {key!r}; it has: {', '.join(map(str, entries)) or 'nothing'}")
     return entries[key]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastdc.data.tags import Tags
 from fastdc.io.annotated import annotate
 from fastdc.io.formats import output_format, suffix_of
 from fastdc.io.source import Source, as_text
@@ -31,29 +32,36 @@ def check_output(path: Path, source: Source) -> None:
                 raise ValueError(f".h5ad cannot hold a column named {name!r}; write CSV or Parquet")
 
 
-def write_labels(
-    path: Path, source: Source, results: dict[str, np.ndarray], embedding: Any = None
-) -> list[str]:
+def write_labels(path: Path, source: Source, results: dict[str, Any], embedding: Any = None) -> list[str]:
     """Write `results`, labels first, and return notes for the user. Only .h5ad takes the `embedding`."""
     renamed = {name: _free_name(name, source.carried) for name in results if name in source.carried}
     notes = [f"The input's column {old!r} is written as {new!r}." for old, new in renamed.items()]
-    carried = {renamed.get(name, name): column for name, column in source.carried.items()}
-    kind = output_format(path)
-    with atomic_path(path) as partial:
-        if kind == "h5ad":
+    if output_format(path) == "h5ad":
+        with atomic_path(path) as partial:
             _write_h5ad(partial, source, renamed, results, embedding)
-        elif kind == "parquet":
+        return notes
+    return notes + write_table(
+        path, {renamed.get(name, name): column for name, column in source.carried.items()}, results
+    )
+
+
+def write_table(path: Path, carried: dict[str, Any], results: dict[str, Any]) -> list[str]:
+    """The user's own columns as they came, and then ours: arrays of numbers, and `Tags` for text."""
+    with atomic_path(path) as partial:
+        if (kind := output_format(path)) == "parquet":
             _write_parquet(partial, carried, results)
         elif kind == "excel":
             from fastdc.io.excel import write_sheet
 
-            write_sheet(partial, carried | {name: _rounded(values) for name, values in results.items()})
+            write_sheet(
+                partial, carried | {name: _cells(values, slice(None)) for name, values in results.items()}
+            )
         elif guarded := _write_csv(partial, path, carried, results):
-            notes.append(
+            return [
                 f"Put an apostrophe before {guarded:,} cell(s) that a spreadsheet would run as a formula; "
                 "Parquet output keeps them exact."
-            )
-    return notes
+            ]
+    return []
 
 
 def _free_name(name: str, taken: dict[str, Any]) -> str:
@@ -62,11 +70,11 @@ def _free_name(name: str, taken: dict[str, Any]) -> str:
     return name
 
 
-def _blocks(results: dict[str, np.ndarray]) -> Iterator[slice]:
+def _blocks(results: dict[str, Any]) -> Iterator[slice]:
     return (slice(start, start + BLOCK_ROWS) for start in range(0, len(results["cluster"]), BLOCK_ROWS))
 
 
-def _write_csv(partial: Path, name: Path, carried: dict[str, Any], results: dict[str, np.ndarray]) -> int:
+def _write_csv(partial: Path, name: Path, carried: dict[str, Any], results: dict[str, Any]) -> int:
     """Returns how many cells needed an apostrophe."""
     guarded = 0
 
@@ -83,25 +91,35 @@ def _write_csv(partial: Path, name: Path, carried: dict[str, Any], results: dict
         writer.writerow(inert([*carried, *results]))
         for block in _blocks(results):
             texts = [inert(as_text(column[block])) for column in carried.values()]
-            numbers = [_rounded(values[block]).tolist() for values in results.values()]
-            writer.writerows(zip(*texts, *numbers, strict=True))
+            ours = [_cells(values, block) for values in results.values()]
+            texts += [inert(cells.tolist()) if cells.dtype == object else cells.tolist() for cells in ours]
+            writer.writerows(zip(*texts, strict=True))
     return guarded
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.float64).round(6) if values.dtype.kind == "f" else values
+def _cells(values: np.ndarray | Tags, block: slice) -> np.ndarray:
+    if isinstance(values, Tags):
+        return values.texts(block)
+    return values[block].astype(np.float64).round(6) if values.dtype.kind == "f" else values[block]
 
 
-def _write_parquet(partial: Path, carried: dict[str, Any], results: dict[str, np.ndarray]) -> None:
+def _write_parquet(partial: Path, carried: dict[str, Any], results: dict[str, Any]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    def column(values: np.ndarray | Tags) -> Any:
+        if not isinstance(values, Tags):
+            return values
+        names, codes = np.unique(["", *values.names], return_inverse=True)
+        return pa.DictionaryArray.from_arrays(np.roll(codes, -1).astype(np.int16)[values.codes], names)
+
+    results = {name: column(values) for name, values in results.items()}
     # The table only refers to the columns, which are memory maps or already in memory.
     pq.write_table(pa.table({**carried, **results}), partial, row_group_size=16 * BLOCK_ROWS)
 
 
 def _write_h5ad(
-    partial: Path, source: Source, renamed: dict[str, str], results: dict[str, np.ndarray], embedding: Any
+    partial: Path, source: Source, renamed: dict[str, str], results: dict[str, Any], embedding: Any
 ) -> None:
     import anndata
 

@@ -21,18 +21,28 @@ _ROWS_TO_SOLVE_ON_PER_CLUSTER = 30
 _NEIGHBORS = 3  # as many as the paper's manifold term reads
 _MAX_REACH = 0.35  # of the gap between clusters' means
 _FEW_ROWS = 10  # a cluster this small is held wholly to the start
+_HELD_SHARE = 0.1  # of the draws go to rows whose class the user gave
 _BLOCK = 10
 
 
 class Imitation(Objective):
     """Eq. 9 as in the paper, but for the four methods that are overridden here."""
 
-    def __init__(self, job: Job, inputs: Inputs, neighbors: Tensor, start: Tensor, config: MDECConfig):
+    def __init__(
+        self,
+        job: Job,
+        inputs: Inputs,
+        neighbors: Tensor,
+        start: Tensor,
+        held: Tensor | None,
+        config: MDECConfig,
+    ):
         generator, sizes = job.host_generator(), cluster_sizes(start, config.n_clusters)
         # Row numbers, repeated so that batches meet a small cluster more often than its size alone would.
-        self.pool = torch.repeat_interleave(
-            (sizes.float().mean() / sizes).sqrt().round().clamp_min(1).long()[start]
-        )
+        repeats = (sizes.float().mean() / sizes).sqrt().round().clamp_min(1).long()[start]
+        if held is not None and len(held):
+            repeats[held] += int(_HELD_SHARE * len(start) / len(held))
+        self.pool = torch.repeat_interleave(repeats)
         self.stride = math.ceil(
             len(self.pool) / max(_ROWS_TO_SOLVE_ON, _ROWS_TO_SOLVE_ON_PER_CLUSTER * len(sizes))
         )
@@ -58,6 +68,8 @@ class Imitation(Objective):
         # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
         anchor = config.anchor * (1 - inputs.scaling.unseen_share) ** 2
         self.start, self.anchors = start, (_FEW_ROWS / sizes).clamp(anchor, 1)[start, None]
+        if held is not None:
+            self.anchors[held] = 1
 
     def pretrain(self) -> None:
         """Minimise Eq. 9 against a snapshot in which every row lies on its start cluster's centre."""

@@ -18,6 +18,7 @@ from fastdc.ops.kmeans import cluster_means, kmeans
 from fastdc.runtime.job import Job
 from fastdc.runtime.replay import is_replay_wanted
 from fastdc.runtime.threads import threads_for
+from fastdc.start.partition import Partition
 
 
 class TrainedNetwork(NamedTuple):
@@ -33,21 +34,21 @@ def train(
     features_key: str,
     inputs: Inputs,
     neighbors: Tensor,
-    start: Tensor | None,
+    first: Partition | None,
     config: MDECConfig,
     callback: Callback | None,
 ) -> TrainedNetwork:
-    """Only the paper's pre-training can do without a `start`. It depends on the features alone."""
+    """Only the paper's pre-training can do without a `first` partition. It depends on the features alone."""
     job = replace(
         job, replays=is_replay_wanted(job.device) and inputs.block is not None and job.ranks.size == 1
     )
     neighbors = neighbors[:, : config.n_neighbors].contiguous().to(job.device)
-    start = None if start is None else start.to(job.device)
+    start = None if first is None else first.labels.to(job.device)
     with threads_for(config.network.batch_size * n_weights(inputs.width, config.network)):
         objective: Objective
         if config.network.pretraining == "imitation":
-            assert start is not None
-            objective = Imitation(job, inputs, neighbors, start, config)
+            assert start is not None and first is not None
+            objective = Imitation(job, inputs, neighbors, start, first.held, config)
             objective.pretrain()
         else:
             encoder, decoder = pretrain(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fastdc.data.blocks import multiply
+from fastdc.data.tags import spread_within
 from fastdc.egae.training import TrainedGraph
 from fastdc.features.inputs import Inputs
 from fastdc.graph.knn import knn_graph
@@ -30,6 +31,7 @@ from fastdc.start.voting import one_hot
 
 _PROBE_ROWS = 2048
 _PROBE_NUMBERS = 1 << 23
+_FEWEST_PROBED = 4  # rows of a cluster
 _NEIGHBORS = 3
 _REVIVALS = 20
 _USUAL_SHARE, _USUAL_FACTOR = 0.99, 1.2
@@ -84,9 +86,7 @@ def calibrate_network(
     flattered = flattery(inputs.rows, trained.labels, scaling, len(inputs))
     few = probe[_stratified(labels, _PROBE_ROWS // 4)]
     found = labeller.assess(inputs.rows.subset(few.numpy()), None)
-    usual = _usual(found.strangeness, levels.table[found.cells, levels.chosen], len(centers)) + max(
-        flattered, 0
-    )
+    usual = _usual(found.strangeness, levels.clusters(found.cells), len(centers)) + max(flattered, 0)
     halfway = halfway_to_noise(rows, prototypes, seed) if geometry.cosine else math.inf
     return Calibration(replace(labeller, usual=usual), start.structure, flattered, halfway)
 
@@ -137,7 +137,7 @@ def _node_levels(
 def _usual(strangeness: np.ndarray, labels: np.ndarray, n_clusters: int) -> Tensor:
     """A cluster whose rows are all strange, as a rare one's are, can still be sure of them."""
     own = torch.zeros(n_clusters).scatter_reduce_(
-        0, torch.tensor(labels), torch.tensor(strangeness), "mean", include_self=False
+        0, torch.tensor(labels).long(), torch.tensor(strangeness), "mean", include_self=False
     )
     return (_USUAL_FACTOR * own).clamp_min(float(np.quantile(strangeness, _USUAL_SHARE)))
 
@@ -154,11 +154,9 @@ def _stability(start: Partition) -> Tensor:
 
 def _stratified(start: Tensor, count: int) -> Tensor:
     """About `count` evenly spaced rows, with a few at least from each cluster."""
-    by_cluster = start.argsort(stable=True)
-    sizes = torch.bincount(start)
-    rank = torch.arange(len(start)) - (sizes.cumsum(0) - sizes)[start[by_cluster]]
-    strides = (sizes // 4).clamp(1, math.ceil(len(start) / count))
-    return by_cluster[rank % strides[start[by_cluster]] == 0]
+    quotas = np.ceil(np.bincount(start) * min(count / len(start), 1)).astype(np.int64).clip(_FEWEST_PROBED)
+    index = torch.from_numpy(spread_within(start.numpy(), quotas))
+    return index[start[index].argsort(stable=True)]
 
 
 def _without_empty_clusters(codes: Tensor, centers: Tensor) -> tuple[Tensor, np.ndarray]:

@@ -13,6 +13,8 @@ from fastdc.features.counts import Counts
 from fastdc.features.scaling import Scaling
 from fastdc.features.words import Words
 from fastdc.mdec.network import Layer, Stack
+from fastdc.model.catalog import Catalog
+from fastdc.model.drift import Reference
 from fastdc.model.labeller import Labeller
 from fastdc.model.levels import Levels
 from fastdc.model.model import Model
@@ -25,6 +27,7 @@ from fastdc.runtime.state_file import read_state, write_state
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """The file opens on any machine, so it keeps no choice of device or threads."""
     parameters = model.parameters | {"device": "auto", "n_jobs": None}
+    parameters["encoder"] = parameters["encoder"] and os.fspath(parameters["encoder"])
     if isinstance(parameters["random_state"], np.random.RandomState):
         parameters["random_state"] = None
     write_state(path, replace(model, parameters=parameters))
@@ -58,25 +61,23 @@ def _from_format_1(state: dict[str, Any]) -> Model:
         scaling, prototypes = _scaling_from_format_1(nodes["scaling"], is_graph=True), nodes["prototypes"]
     else:
         scaling, prototypes = Scaling.of_nothing(), torch.empty(len(old["centers"]), 0)
-    levels = Levels.single(len(old["centers"]))
+    count, quantiles = len(old["centers"]), state["model"]["strangeness"]
+    levels, numbers = Levels.single(count), np.arange(count)
+    catalog = Catalog.unnamed(levels.table, np.full(count, np.nan), 0, *old["centers"].shape)
+    confidence, prototypes = Confidence(**old["confidence"]), Prototypes(prototypes, len(prototypes))
     return Model(
         state["estimator"],
-        state["parameters"] | {"noise": False, "column_weights": None},
+        state["parameters"] | {"noise": False, "column_weights": None, "encoder": None},
         results["params_"],
         Columns(**state["columns"]),
-        Labeller(
-            scaling,
-            encoder,
-            old["centers"],
-            Confidence(**old["confidence"]),
-            Prototypes(prototypes, len(prototypes)),
-            levels,
-        ),
-        state["model"]["strangeness"],
+        Labeller(scaling, encoder, old["centers"], confidence, prototypes, levels),
+        numbers,
+        catalog.described(numbers.tolist(), np.nan, old["centers"], results["typical_rows_"]),
+        quantiles,
+        Reference.from_quantiles(quantiles),
         state["model"].get("needs_graph", False),
         results["selection_"],
         results["history_"],
-        results["typical_rows_"],
     )
 
 

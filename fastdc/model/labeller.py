@@ -147,11 +147,11 @@ class Labeller:
             return
         for span in rows.spans(max(self.encoder.widest, len(self.centers)), within):
             check_block(rows, span, block := rows.take(span))
-            block = on_device(block, self.centers.device)
+            block, batches = on_device(block, self.centers.device), rows.batch_codes(span)
             inputs, unseen = (
-                self.scaling.apply_with_loss(block)
+                self.scaling.apply_with_loss(block, batches)
                 if with_unseen
-                else (self.scaling.apply(block), torch.empty(0))
+                else (self.scaling.apply(block, batches), torch.empty(0))
             )
             inputs = densify(inputs).to(self.centers.device)
             codes = self.encoder(inputs)

@@ -41,9 +41,14 @@ class Levels:
         is_kept = np.isin(clusters, kept) & (sizes >= np.minimum(largest[clusters], _FEWEST_ROWS))
         return cls(outline.levels, outline.chosen, means.cpu()).keeping(np.flatnonzero(is_kept))
 
-    @property
-    def counts(self) -> list[int]:
-        return (self.table.max(axis=0) + 1).tolist()
+    def clusters(self, cells: np.ndarray) -> np.ndarray:
+        return self.table[:, self.chosen].astype(np.int16)[cells]
+
+    def numbered(self, numbers: np.ndarray) -> np.ndarray:
+        """The table, with these numbers for the network's clusters."""
+        table = self.table.copy()
+        table[:, self.chosen] = numbers[table[:, self.chosen]]
+        return table
 
     def keeping(self, cells: np.ndarray) -> "Levels":
         """With only these cells. Clusters are numbered anew, and a level that repeats another goes."""

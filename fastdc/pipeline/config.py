@@ -48,7 +48,7 @@ def with_clusters(
     config: Config, count: int, estimator: str, parameters: dict[str, Any], rows: Rows, has_graph: bool
 ) -> Config:
     """Once the number of clusters is known, training is sized for it. The earlier stages stand."""
-    settled = {name: config.values[name] for name in ("n_components", "max_samples")}
+    settled = {name: config.values[name] for name in ("n_components", "max_samples", "init")}
     later = configure(estimator, parameters | settled | {"n_clusters": count}, rows, has_graph)
     return replace(config, values=later.values, training=later.training)
 

@@ -1,6 +1,7 @@
 """Each estimator's parameters: their defaults, and what they may be."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -80,6 +81,7 @@ _SHARED = {
     ),
     "one_hot": either(FLAG, listing(instance(str, "a column's name"))),
     "noise": FLAG,
+    "encoder": instance(str | os.PathLike, "'tfidf', the name of a model, or a folder"),
     "missing": choice("error", "mean"),
     "device": instance(str | torch.device, "'auto', 'cpu' or a CUDA device"),
     "n_jobs": Rule(

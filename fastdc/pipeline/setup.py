@@ -1,22 +1,22 @@
 """Everything before the first stage: the input is read and checked, and the job is set up."""
 
 import hashlib
-import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from fastdc.data.columns import Columns, feature_rows
 from fastdc.data.order import take_census
 from fastdc.data.rows import Rows
-from fastdc.graph.adjacency import optional_adjacency
+from fastdc.data.tags import Tags, read_seeds, spread_within
 from fastdc.graph.given import read_neighbors
+from fastdc.model.reading import Reading
 from fastdc.pipeline.config import Config, configure
 from fastdc.pipeline.limits import check_shape, checked_demand
+from fastdc.pipeline.parameters import MAX_CLUSTERS
+from fastdc.pipeline.reading import Past, Request, read_past
 from fastdc.runtime.checkpoint import Checkpoint
 from fastdc.runtime.device import has_fast_bfloat16
 from fastdc.runtime.job import Job
@@ -26,63 +26,61 @@ from fastdc.runtime.ranks import join_ranks
 _SAME_RESULT = ("verbose", "n_jobs", "device", "distributed")
 
 
-@dataclass(frozen=True)
-class Groundwork:
-    """What a fit passes on to `recluster`."""
-
-    stages: dict[str, Any] = field(default_factory=dict)
-    fingerprint: str = ""
-    neighbors: np.ndarray | None = None  # the graph that was given, in either form
-    edges: sparse.csr_array | None = None
-
-
-@dataclass(frozen=True)
-class Request:
-    """One call of `fit`."""
-
-    estimator: str
-    parameters: dict[str, Any]
-    X: Any
-    neighbors: Any = None
-    adjacency: Any = None
-    edge_weight: Any = None
-    checkpoint: str | os.PathLike[str] | None = None
-    callback: Callable[[int, np.ndarray], None] | None = None
-    earlier: Groundwork = field(default_factory=Groundwork)
-
-
 class Table(NamedTuple):
     """The checked input."""
 
-    columns: Columns
-    rows: Rows
+    reading: Reading
     sample: Rows  # the rows to train on
     fingerprint: str
     neighbors: np.ndarray | None
-    edges: sparse.csr_array | None
+    seeds: Tags | None
+    past: Past | None
+
+    @property
+    def rows(self) -> Rows:
+        return self.reading.rows
+
+    @property
+    def edges(self) -> sparse.csr_array | None:
+        return self.reading.edges
 
     @property
     def has_graph(self) -> bool:
         return self.neighbors is not None or self.edges is not None
 
+    @property
+    def graph_digest(self) -> str:
+        edges = self.edges
+        return _digest(*([self.neighbors] if edges is None else [edges.indptr, edges.indices, edges.data]))
 
-def set_up(request: Request) -> tuple[Table, Config, Job]:
+    @property
+    def guidance_digest(self) -> str:
+        return _digest(self.seeds and self.seeds.codes, self.past and self.past.labels)
+
+
+def set_up(request: Request, reading: Reading) -> tuple[Table, Config, Job]:
     parameters, earlier, is_egae = request.parameters, request.earlier, request.estimator == "EGAE"
-    columns, rows, edges = _read(request)
-    check_shape(rows, parameters["n_clusters"])
+    rows, edges, count = reading.rows, reading.edges, parameters["n_clusters"]
+    check_shape(rows, count)
+    seeds = (
+        None if request.seeds is None else read_seeds(request.seeds, reading.n_given).subset(reading.usable)
+    )
     has_graph = request.neighbors is not None or edges is not None
-    config = configure(request.estimator, parameters, rows, has_graph)
-    demand = checked_demand(rows, edges, config)
+    demand = checked_demand(rows, edges, configure(request.estimator, parameters, rows, has_graph))
 
     census, graph = take_census(rows), request.neighbors
-    count = parameters["n_clusters"]
     if count != "auto" and census.n_distinct < count and not (edges is not None and edges.nnz):
         raise ValueError(f"X has {census.n_distinct} distinct rows, fewer than n_clusters={count}")
-    if graph is None and earlier.neighbors is not None and earlier.fingerprint == census.fingerprint:
-        graph, config = earlier.neighbors, configure(request.estimator, parameters, rows, True)
+    if earlier.fingerprint == census.fingerprint and earlier.n_rows == len(rows):
+        graph, seeds = earlier.neighbors if graph is None else graph, seeds or earlier.seeds
+        rows = replace(rows, batches=rows.batches or earlier.batches)
+    reading, seeds = replace(reading, rows=rows), _checked(seeds, count)
+    if seeds or request.previous:
+        parameters = parameters | {"init": "smoothing" if is_egae else "graph"}
+    config = configure(request.estimator, parameters, rows, has_graph or graph is not None)
     neighbors = None if graph is None else read_neighbors(graph, len(rows), max(config.graph.count, 1))
-    sample = rows if is_egae else rows.subset(census.order).spread(config.n_samples)
-    table = Table(columns, rows, sample, census.fingerprint, neighbors, edges)
+    sample = rows if is_egae else _sample(rows.subset(census.order), config.n_samples, seeds)
+    table = Table(reading, sample, census.fingerprint, neighbors, seeds, read_past(request, reading, sample))
 
     is_shared = parameters.get("distributed", False)
     ranks, device = join_ranks(parameters["device"], rows.matrix, demand, is_shared)
@@ -90,7 +88,9 @@ def set_up(request: Request) -> tuple[Table, Config, Job]:
     state = parameters["random_state"]
     state = int(state.randint(2**31)) if isinstance(state, np.random.RandomState) else state
     identity = {name: value for name, value in config.values.items() if name not in _SAME_RESULT}
-    identity |= {"rows": census.fingerprint, "graph": graph_digest(table), "processes": ranks.size}
+    identity |= {"rows": census.fingerprint, "graph": table.graph_digest, "processes": ranks.size}
+    batches = rows.batches and (rows.batches.names, _digest(rows.batches.codes))
+    identity |= {"batch": batches, "seeds or previous": table.guidance_digest}
     checkpoint = Checkpoint(request.checkpoint, identity | {"random_state": state}, ranks, earlier.stages)
     # One number, from which all of a fit's randomness follows. Global states stay untouched.
     fresh = np.random.default_rng().integers(2**31)
@@ -99,25 +99,36 @@ def set_up(request: Request) -> tuple[Table, Config, Job]:
     bfloat16 = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     progress = Progress(parameters["verbose"] if ranks.is_first else False)
     job = Job(seed, device, torch.Generator(device), bfloat16, ranks, checkpoint, progress)
-    return table, config, job.under(census.fingerprint, repr(columns.levels), seed, len(sample), is_egae)
+    sampled = len(rows) if len(sample) == len(rows) else _digest(sample.row_order)
+    return (
+        table,
+        config,
+        job.under(census.fingerprint, reading.columns.levels, batches, seed, sampled, is_egae),
+    )
 
 
-def graph_digest(table: Table) -> str:
-    edges, digest = table.edges, hashlib.sha256()
-    for array in [table.neighbors] if edges is None else [edges.indptr, edges.indices, edges.data]:
-        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+def _checked(seeds: Tags | None, n_clusters: int | str) -> Tags | None:
+    if seeds is None or not seeds.names:
+        return None
+    if isinstance(n_clusters, str) and len(seeds.names) > MAX_CLUSTERS:
+        raise ValueError(f"seeds has {len(seeds.names):,} classes; the limit is {MAX_CLUSTERS:,}")
+    if not isinstance(n_clusters, str) and len(seeds.names) > n_clusters:
+        raise ValueError(f"seeds has {len(seeds.names):,} classes, more than n_clusters={n_clusters}")
+    return seeds
+
+
+def _sample(rows: Rows, count: int, seeds: Tags | None) -> Rows:
+    """Evenly spaced rows. Seeds are added to them, up to half as many again."""
+    if seeds is None or len(rows) <= count:
+        return rows.spread(count)
+    n_classes = len(seeds.names)
+    quotas = np.append(0, np.full(n_classes, max(count // (2 * n_classes), 1)))
+    known = spread_within(seeds.codes[rows.row_order] + 1, quotas)
+    return rows.subset(np.union1d(np.linspace(0, len(rows) - 1, count).astype(np.int64), known))
+
+
+def _digest(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
     return digest.hexdigest()
-
-
-def _read(request: Request) -> tuple[Columns, Rows, sparse.csr_array | None]:
-    """A graph without features gets rows of no columns."""
-    has_features = request.X is not None or request.estimator != "EGAE"
-    one_hot, has_edges = request.parameters["one_hot"], request.adjacency is not None
-    rows = feature_rows(request.X, one_hot, has_edges) if has_features else None
-    edges = optional_adjacency(request.adjacency, request.edge_weight, None if rows is None else len(rows))
-    if rows is None:
-        if edges is None or not edges.nnz:
-            raise ValueError("EGAE needs features in X, or an adjacency with at least one edge")
-        rows = Rows(np.empty((edges.shape[0], 0), np.float32))
-    columns = Columns.fit(rows, one_hot, request.parameters["missing"])
-    return columns, columns.align(rows), edges

@@ -37,14 +37,11 @@ class Features:
     def __init__(
         self, job: Job, table: Table, config: FeatureConfig, learns_metric: bool, whole: bool
     ) -> None:
-        self.job, self.table, self.config, self.learns_metric = (
-            job.under(config),
-            table,
-            config,
-            learns_metric,
-        )
+        self.job, self.table = job.under(config), table
+        self.config, self.learns_metric = config, learns_metric
+        rows, groups = table.sample, table.reading.columns.groups
         scaling = self.job.once(
-            "scaling the rows", lambda: Scaling.fit(table.sample, config, table.columns.groups)
+            "scaling the rows", lambda: Scaling.fit(rows, config, groups).with_batches_from(rows, job.seed)
         )
         self.inputs = Inputs(table.sample, scaling, CPU if whole else job.device, whole)
 

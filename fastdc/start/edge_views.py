@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from fastdc.graph.partition import communities, modularity
+from fastdc.graph.smoothing import Graph
 from fastdc.ops import nearest_center
 from fastdc.ops.kmeans import cluster_means
 from fastdc.start.candidates import Search
@@ -62,20 +63,26 @@ def extended(labels: Tensor, points: Tensor, nodes: Tensor) -> Tensor:
     return nearest_center(points, means, rough=True)[0].index_put_((nodes,), labels)
 
 
-def edge_views(score: EdgeScore, n_clusters: int, seed: int) -> Iterator[View]:
-    """Leiden on the edges, at resolution 1 and then ever higher, until every node is alone."""
-    graph, nodes = score.graph, _core(score.graph.stored, n_clusters)
+def edge_space(graph: Graph, nodes: np.ndarray, seed: int) -> Space:
     edges = graph.stored if len(nodes) == len(graph) else graph.stored[nodes][:, nodes]
     # Smoothed noise puts linked nodes near each other, which is all that the trees ask of points.
     noise = torch.randn(len(graph), _SKETCH_WIDTH, generator=torch.Generator().manual_seed(seed))
-    points = graph.smooth(noise.to(graph.degrees), _SKETCH_HOPS).cpu()[nodes]
-    points = unit_rows(points) - unit_rows(points).mean(0)
-    space, resolution = Space(points, points, 1.0, (edges, edges), ON_SPHERE, np.ones(len(nodes))), 1.0
+    points = unit_rows(graph.smooth(noise.to(graph.degrees), _SKETCH_HOPS).cpu()[nodes])
+    points = points - points.mean(0)
+    return Space(points, points, 1.0, (edges, edges), ON_SPHERE, np.ones(len(nodes)))
+
+
+def edge_views(score: EdgeScore, n_clusters: int, seed: int) -> Iterator[View]:
+    """Leiden on the edges, at resolution 1 and then ever higher, until every node is alone."""
+    graph, nodes = score.graph, _core(score.graph.stored, n_clusters)
+    space, resolution = edge_space(graph, nodes, seed), 1.0
     while True:
-        found = Communities.of(space, communities(edges, resolution, seed))
+        found = Communities.of(space, communities(space.graphs[0], resolution, seed))
         groups = torch.full((len(graph),), int(found.sizes.argmax()))
         groups[nodes] = torch.from_numpy(found.labels)
-        yield View(Search(space, found, [Tree.build(found, kind) for kind in KINDS]), nodes, groups, points)
+        yield View(
+            Search(space, found, [Tree.build(found, kind) for kind in KINDS]), nodes, groups, space.points
+        )
         if len(found) == len(nodes):
             return
         resolution = max(2 * resolution, _resolution(*score(groups).rates))

@@ -14,19 +14,21 @@ from fastdc.ops import nearest_center
 from fastdc.ops.components import principal_axes
 from fastdc.ops.kmeans import kmeans
 from fastdc.start import metric
-from fastdc.start.candidates import candidates
+from fastdc.start.candidates import Search, candidates
+from fastdc.start.communities import Communities
 from fastdc.start.edge_score import EdgeScore
 from fastdc.start.edge_views import (
     ON_SPHERE,
     View,
     community_strength,
+    edge_space,
     edge_views,
     extended,
     has_clear_communities,
     polished,
     unit_rows,
 )
-from fastdc.start.levels import outline
+from fastdc.start.levels import Outline, outline
 from fastdc.start.partition import Partition
 from fastdc.start.search import N_NEIGHBORS, start_on_vectors, survey
 from fastdc.start.space import Geometry
@@ -116,6 +118,21 @@ def survey_on_edges(
     score = EdgeScore(graph, graph.degrees[:, :0], generator)
     strength = community_strength(score, next(edge_views(score, 1, seed)), seed)
     return replace(found, structure=Structure(0.0, 0.0, 0.0, "shared", strength))
+
+
+def outline_on_edges(
+    graph: Graph, features: Tensor, labels: np.ndarray, geometry: Geometry, trust: str, seed: int
+) -> Outline:
+    """For clusters that the user steered. It has no finer levels."""
+    if trust == "features" or graph.n_edges == 0 or labels.max() == 0:
+        found = survey_on_edges(graph, features, torch.from_numpy(labels), geometry, seed).outline
+        assert found is not None
+        return replace(found, cells=np.argsort(found.levels[:, found.chosen])[labels])
+    score = EdgeScore(graph, graph.degrees[:, :0], torch.Generator().manual_seed(seed))
+    space, groups = edge_space(graph, np.arange(len(graph)), seed), next(edge_views(score, 1, seed)).groups
+    return outline(
+        Search(space, Communities.of(space, groups.numpy()), []), labels, "links", with_finer=False
+    )
 
 
 def partition(points: Tensor, n_clusters: int, n_starts: int, generator: torch.Generator) -> Tensor:

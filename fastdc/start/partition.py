@@ -19,6 +19,7 @@ class Partition:
     outline: Outline | None = None
     structure: Structure | None = None
     trust: str = "features"  # or, in a graph, "edges" or "both"
+    held: Tensor | None = None  # rows whose class the user gave
 
     @classmethod
     def single(cls, n_rows: int) -> "Partition":

@@ -9,6 +9,7 @@ from torch import Tensor
 from fastdc.graph.knn import knn_graph
 from fastdc.start import metric
 from fastdc.start.candidates import Candidate, Search, candidates, choose
+from fastdc.start.communities import Communities
 from fastdc.start.count import natural_partition
 from fastdc.start.levels import Outline, outline
 from fastdc.start.partition import Partition
@@ -77,6 +78,16 @@ def survey(points: Tensor, labels: Tensor, geometry: Geometry, seed: int) -> Par
     natural = natural_partition(search)
     structure = find_structure(space, natural.labels, natural.persistence, seed)
     return Partition(labels, None, outline(search, labels.numpy(), "means", with_finer=False), structure)
+
+
+def outline_around(
+    points: Tensor, neighbors: Tensor, labels: np.ndarray, geometry: Geometry, with_finer: bool, seed: int
+) -> Outline:
+    """For clusters that the user steered."""
+    if labels.max() == 0 or labels.max() + 1 == len(points):
+        return Outline.flat(labels, float(labels.max() == 0))
+    space = Space.of(points, neighbors, geometry, np.ones(len(points)), seed)
+    return outline(Search(space, Communities.find(space, 1, seed), []), labels, "links", with_finer)
 
 
 def _best(search: Search, count: int, natural: np.ndarray, n_searches: int, seed: int) -> Candidate:
