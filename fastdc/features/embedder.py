@@ -14,7 +14,7 @@ from scipy import sparse
 
 from fastdc.data.pictures import PICTURE_SUFFIXES
 from fastdc.data.raw import Kind, Raw
-from fastdc.features import text
+from fastdc.features import text, tfidf
 from fastdc.features.hub import model_folder
 from fastdc.features.pretrained import Network, load_network
 from fastdc.io.extras import require_extra
@@ -40,7 +40,7 @@ class Embedded(NamedTuple):
 class Embedder:
     kind: Kind
     name: str  # "tfidf", a name on the Hugging Face Hub, or a folder's absolute path
-    vocabulary: list[str] | None = None
+    vocabulary: list[tfidf.Terms] | None = None  # words, and pieces of words
     revision: str | None = None  # the commit on the Hub
     probe: np.ndarray | None = None  # the network's vector for a fixed input
 
@@ -52,9 +52,9 @@ class Embedder:
         _check_texts(raw, name)
         name = _full_name(raw.kind, name)
         if name == TFIDF:
-            counts, found = _count_words(raw, progress)
-            embedder = cls("text", name, text.shared_words(counts, found))
-            matrix = text.in_vocabulary(counts, found, embedder.vocabulary or [])
+            tallies = _tallies(raw, progress)
+            vocabulary = [tfidf.Terms.fit(*counts) for counts in tallies]
+            embedder, matrix = cls("text", name, vocabulary), tfidf.weighted(vocabulary, tallies)
         else:
             network, revision = _network(raw.kind, name, None)
             embedder = cls(raw.kind, name, revision=revision, probe=network.probe)
@@ -66,7 +66,7 @@ class Embedder:
             wanted = "texts, as strings" if self.kind == "text" else "pictures, as pathlib.Path objects"
             raise ValueError(f"the model was fitted on {wanted}, but was given {raw.kind}s")
         if self.vocabulary is not None:
-            return _usable(raw, text.in_vocabulary(*_count_words(raw, progress), self.vocabulary))
+            return _usable(raw, tfidf.weighted(self.vocabulary, _tallies(raw, progress)))
         network, _ = _network(self.kind, self.name, self.revision)
         if not _are_close(network.probe, self.probe):
             raise ValueError(f"the encoder {self.name} has changed since the fit; restore it, or fit again")
@@ -74,8 +74,9 @@ class Embedder:
 
     def reads_as(self, other: "Embedder") -> bool:
         """Whether both give the same vectors, under whatever names."""
-        if self.vocabulary is not None:
-            return self.vocabulary == other.vocabulary
+        if self.vocabulary and other.vocabulary:
+            pairs = zip(self.vocabulary, other.vocabulary, strict=True)
+            return all(a.names == b.names and np.array_equal(a.weights, b.weights) for a, b in pairs)
         return self.kind == other.kind and _are_close(self.probe, other.probe)
 
 
@@ -128,12 +129,12 @@ def _network(kind: Kind, name: str, revision: str | None) -> tuple[Network, str 
     return load_network(kind, folder), revision
 
 
-def _count_words(raw: Raw, progress: Progress) -> tuple[sparse.csr_array, list[str]]:
+def _tallies(raw: Raw, progress: Progress) -> list[tfidf.Counts]:
     texts, places = _distinct(raw.items, raw.items)
     with progress.bar("counting words", len(texts), unit="text") as bar:
         bar.iterable = texts
         counts, found = text.count_words(bar)
-    return counts[places], found
+    return tfidf.with_pieces(counts[places], found)
 
 
 def _vectors(network: Network, raw: Raw, device: str | torch.device, progress: Progress) -> np.ndarray:
@@ -166,7 +167,7 @@ def _usable(raw: Raw, matrix: Any, needs_some: bool = False) -> Embedded:
         found = f"{len(rows):,} picture(s) cannot be read: {listed([str(raw.items[row]) for row in rows])}"
     else:
         is_empty = not any(raw.items[row].strip() for row in rows)
-        why = "are empty" if is_empty else "are empty, or have no word that two texts of the fit share"
+        why = "are empty" if is_empty else "are empty, or share no word with the texts of the fit"
         found = (
             f"{len(rows):,} text(s) {why}: row(s) {listed([str(row + 1) for row in rows])}, counted from 1"
         )

@@ -4,14 +4,13 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from itertools import count
 
 import numpy as np
 from scipy import sparse
 
-MAX_VOCABULARY = 30_000
 # Thai, Lao, Burmese, Khmer, kana and Chinese characters, which are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z]+)*")
@@ -40,27 +39,17 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 def count_words(texts: Iterable[str]) -> tuple[sparse.csr_array, list[str]]:
     """How often each text has each word, and the word of each column."""
+    return count_terms(map(words, texts))
+
+
+def count_terms(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, list[str]]:
     places: dict[str, int] = defaultdict(count().__next__)
-    columns, ends = array("i"), array("q", [0])
-    for text in texts:
-        columns.extend(map(places.__getitem__, words(text)))
+    columns, ends = array("i"), [0]
+    for terms in rows:
+        columns.extend(map(places.__getitem__, terms))
         ends.append(len(columns))
-    counts = sparse.csr_array(
-        (np.ones(len(columns), np.float32), columns, ends), (len(ends) - 1, len(places))
-    )
+    index = np.int32 if len(columns) < 2**31 else np.int64
+    stored = np.ones(len(columns), np.float32), np.asarray(columns, index), np.array(ends, index)
+    counts = sparse.csr_array(stored, (len(ends) - 1, len(places)))
     counts.sum_duplicates()
     return counts, list(places)
-
-
-def shared_words(counts: sparse.csr_array, found: Sequence[str]) -> list[str]:
-    """The commonest words that two rows have. They are sorted, because their first order spells out rows."""
-    n_rows = np.bincount(counts.indices, minlength=len(found))
-    commonest = np.argsort(-n_rows, kind="stable")[:MAX_VOCABULARY]
-    return sorted(found[at] for at in commonest[n_rows[commonest] > 1])
-
-
-def in_vocabulary(counts: sparse.csr_array, found: Sequence[str], wanted: Sequence[str]) -> sparse.csr_array:
-    """`counts`, with a column for each of the `wanted` words."""
-    places = {word: at for at, word in enumerate(found)}
-    counts = sparse.csr_array((counts.data, counts.indices, counts.indptr), (counts.shape[0], len(found) + 1))
-    return counts[:, [places.get(word, len(found)) for word in wanted]].sorted_indices()

@@ -56,11 +56,17 @@ def test_the_saved_vocabulary_has_no_word_of_a_single_row(tmp_path):
     texts = ["lost card alice alice", "card lost", "refund late", "late refund"]
     embedder, fitted = fit(texts)
     write_state(tmp_path / "model", embedder)
-    assert b"alice" not in (tmp_path / "model").read_bytes()
+    assert b"lice" not in (tmp_path / "model").read_bytes()
     loaded = read_state(tmp_path / "model")[1]
     again = loaded.apply(Raw("text", ["LATE new refund", texts[0]]), "cpu", QUIET)
     np.testing.assert_array_equal(again.matrix.toarray(), fitted.matrix.toarray()[[2, 0]])
     assert loaded.reads_as(embedder) and not loaded.reads_as(fit(texts[:2])[0])
+
+
+def test_forms_of_a_word_are_alike_and_common_words_count_for_little():
+    texts = ["how is the refund", "refunded", "how is the card", "cards", *["how is the"] * 8]
+    vectors = fit(texts)[1].matrix.toarray()[:4]
+    assert (vectors @ vectors.T - 2 * np.eye(4)).argmax(axis=1).tolist() == [1, 0, 3, 2]
 
 
 def test_texts_without_a_known_word_are_named_once():
@@ -92,7 +98,7 @@ import sys
 sys.modules.update(dict.fromkeys("sklearn transformers sentence_transformers huggingface_hub PIL".split()))
 from fastdc.features.embedder import Embedder, Progress, Raw
 texts = Raw("text", ["a b", "a c"])
-print(Embedder.fit(texts, "tfidf", "cpu", Progress(False))[0].vocabulary)
+print(Embedder.fit(texts, "tfidf", "cpu", Progress(False))[0].vocabulary[0].names)
 Embedder.fit(texts, None, "cpu", Progress(False))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
