@@ -1,4 +1,4 @@
-"""Refits and the drift notice, with classes held back from a first fit: `python -m bench.months refits drift`."""
+"""Refits and the drift notice, with classes held back: `python -m bench.months refits steady drift`."""
 
 import argparse
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from bench.suite import sets
 from bench.suite.sets import Entry
 
 SETS = (
-    "banking77 usps sc_cite_cbmc stackoverflow news20_minilm googlenews_t cnae9 cifar10_dino "
-    "pendigits dry_bean satimage isolet sc_mouse_bladder sc_pbmc3k"
-).split()
+    *("banking77", "usps", "sc_cite_cbmc", "stackoverflow", "news20_minilm", "googlenews_t", "cnae9"),
+    *("cifar10_dino", "pendigits", "dry_bean", "satimage", "isolet", "sc_mouse_bladder", "sc_pbmc3k"),
+)
 _GROWTH = 1.2
 _FITTED = 0.6  # of the known classes' rows; the drift samples are drawn from the rest
 _UNSEEN = 0.1
@@ -36,7 +36,7 @@ def refits(entry: Entry, data: Dataset, seed: int) -> Figures:
     for held in _classes(data.y, 1 - 1 / _GROWTH, random)[:3]:
         is_new = data.y == held
         rows = np.sort(random.permutation(np.flatnonzero(~is_new))[: round(n / _GROWTH)])
-        figures = {}
+        figures: dict[str, float] = {}
         for name, count in (("K", entry.n_clusters - 1), ("auto", "auto")):
             first = sets.fit(entry, _take(data, rows), count, seed)
             wanted = first.n_clusters_ + 1 if name == "K" else "auto"
@@ -96,7 +96,7 @@ def drift(entry: Entry, data: Dataset, seed: int) -> Figures:
 
 
 def _classes(y: np.ndarray, most: float, random: np.random.Generator) -> np.ndarray:
-    """In random order, those with at least a quarter of the mean size, and at `most` that share of the rows."""
+    """In random order, those with a quarter of the mean size or more, and at `most` that share of rows."""
     classes, sizes = np.unique(y, return_counts=True)
     return random.permutation(classes[(sizes >= sizes.mean() / 4) & (sizes <= most * len(y))])
 

@@ -49,7 +49,7 @@ def carry_over(
 ) -> tuple[np.ndarray, Changes]:
     """Each new cluster's number, and the account of what changed.
 
-    `old` and `new` label all rows, with -1 for noise. `old` uses the numbers in `live`, and `new` has no gaps.
+    `old` and `new` label all rows, with -1 for noise. `old` uses the `live` numbers, and `new` has no gaps.
     A cluster that succeeds no old one is numbered from `next_number` up.
     """
     count, live = int(new.max()) + 1, np.sort(live)
@@ -58,8 +58,7 @@ def carry_over(
     shared, sizes = table[:, 1:], table.sum(1)
     is_unseen = 2 * table[:, 0] > sizes
     clusters = sparse.eye_array(count, count + 1, k=1, format="csr")
-    for cluster, evidence in comparison.new_groups(new[comparison.rows] + 1, clusters) if count else ():
-        is_unseen[cluster] |= evidence > LIKELY
+    is_unseen[list(comparison.new_groups(new[comparison.rows] + 1, clusters, LIKELY))] = True
 
     # An heir has most of the old cluster's rows, or has most of its own from there. An unseen group may
     # well outnumber the cluster that it fell into, so it needs both, and inherits only if nothing else can.

@@ -18,12 +18,11 @@ _MIXED_LEAN = 0.1  # and what is added to that if the mix of clusters has wholly
 _EVEN_WEIGHT = 0.1  # of a cluster that did not grow, beside the share by which one did
 _GROWTH = 0.2  # by how much a cluster's share may well change with no new group in it
 _GUTTED = 0.05  # the share of a new group's rows that may come from the last half of an old cluster
+_STRANGE = 1.0  # a score that about one row in ten exceeds
 _MOST_NEW = 0.75  # of all rows, in one new group
 _DWINDLED = 0.25  # of a cluster's former share
-SURE, LIKELY = (
-    5.0,
-    2.0,
-)  # evidence for a new group: enough to add a cluster, and to fill one that is asked for
+SURE = 6.0  # the evidence for a new group that is enough to add a cluster
+LIKELY = 2.0  # and to fill one that was asked for
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,8 @@ class Comparison:
         leaning = contrast @ (products / pairs - 1 / old_sizes) / np.linalg.norm(contrast * errors)
         return float(stranger + leaning) / 2**0.5
 
-    def new_groups(self, pieces: np.ndarray, candidates: sparse.csr_array) -> Iterator[tuple[int, float]]:
-        """Disjoint candidates that the model seems not to have seen, surest first, each with its evidence.
+    def new_groups(self, pieces: np.ndarray, candidates: sparse.csr_array, enough: float) -> Iterator[int]:
+        """Disjoint candidates that the model seems not to have seen, surest first, on `enough` evidence.
 
         `pieces` labels the rows, and `candidates` (candidates, pieces) marks the pieces of each.
         The evidence is how far the clusters' sums come back to their past when the group is taken out,
@@ -77,13 +76,16 @@ class Comparison:
         lengths = candidates.multiply(candidates @ (traces @ traces.T).toarray()).sum(axis=1)
         shape = candidates.shape[1], len(self.sizes)
         counts = candidates @ sparse.csr_array((np.ones(len(pieces)), (pieces, self.labels)), shape)
-        present, is_open = self.sizes, np.ones(candidates.shape[0], bool)
+        # A group of nothing but strange rows can take a cluster's place.
+        is_ordinary = self.scores <= max(np.median(self.scores), _STRANGE)
+        is_strange = candidates @ np.bincount(pieces, is_ordinary - _GUTTED, shape[0]) < 0
+        present, is_open = self.sizes, counts.sum(axis=1) < _MOST_NEW * len(pieces)
         while True:
             gains = 2 * (candidates @ (traces @ departure)) - lengths
-            gains *= is_open * self._can_spare(counts, present)
-            if gains[best := int(gains.argmax())] <= 0:
+            gains *= is_open & (is_strange | self._can_spare(counts, present))
+            if gains[best := int(gains.argmax())] <= enough:
                 return
-            yield best, float(gains[best])
+            yield best
             taken = candidates[[best]].toarray()[0]
             departure, present = departure - taken @ traces, present - counts[[best]].toarray()[0]
             is_open &= candidates @ taken == 0
@@ -94,7 +96,7 @@ class Comparison:
         return (np.bincount(groups + 1, _DWINDLED * before - 1, count + 1) >= 0)[1:]
 
     def _traces(self, pieces: np.ndarray, count: int) -> tuple[sparse.csr_array, np.ndarray]:
-        """What each piece adds to the clusters' sums, and how those depart from the past, in standard errors."""
+        """What each piece adds to the clusters' sums, and how far those have moved, in standard errors."""
         sizes, n_clusters = self.sizes.clip(1), len(self.sizes)
         noise = 1 / sizes + 1 / self.old_sizes
         variances = [
@@ -117,8 +119,7 @@ class Comparison:
         sizes, taken = counts.sum(axis=1), counts.tocoo()
         halves = (present.sum() - sizes)[taken.row] * self._expected(1)[taken.col] / 2
         lacking = (halves - present[taken.col] + taken.data).clip(0, taken.data)
-        is_spared = np.bincount(taken.row, lacking, len(sizes)) < _GUTTED * sizes
-        return is_spared & (sizes < _MOST_NEW * present.sum())
+        return np.bincount(taken.row, lacking, len(sizes)) < _GUTTED * sizes
 
     def _expected(self, n_rows: int) -> np.ndarray:
         return n_rows * self.old_sizes / self.old_sizes.sum()

@@ -1,7 +1,5 @@
 """The start of a refit: a previous model's clusters, and new ones for the groups that it never saw."""
 
-from itertools import islice, takewhile
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -18,7 +16,7 @@ from fastdc.start.tree import Tree
 
 _MOST_PIECES = 1000  # besides one for each of the free start's clusters
 _ROUNDS = 10  # of votes among neighbours
-KINDS = ("links", "means")
+_TREES = "links", "means"
 
 
 def continued_labels(
@@ -42,9 +40,7 @@ def continued_labels(
         return fresh
     labels = _completed(space, labels)
     n_old = int(labels.max()) + 1
-    room = None if n_clusters is None else max(n_clusters - n_old, 0)
-    if room != 0:
-        labels = _with_new_groups(space, labels, fresh, comparison, room, seed)
+    labels = _with_new_groups(space, labels, fresh, comparison, n_clusters, seed)
     if n_clusters is None:
         return _gapless(_divided(labels, fresh, is_open=np.arange(labels.max() + 1) >= n_old))
     labels = _gapless(labels)
@@ -76,13 +72,14 @@ def _completed(space: Space, labels: np.ndarray) -> np.ndarray:
     is_known = labels >= 0
     labels[is_known] = known = _gapless(labels[is_known])
     if not is_known.all():
-        means = cluster_means(space.points[is_known], torch.from_numpy(known), known.max() + 1)[0]
-        labels[~is_known] = nearest_center(space.points[~is_known], means)[0].numpy()
+        mask = torch.from_numpy(is_known)
+        means = cluster_means(space.points[mask], torch.from_numpy(known), known.max() + 1)[0]
+        labels[~is_known] = nearest_center(space.points[~mask], means)[0].numpy()
     return labels
 
 
 def _with_new_groups(
-    space: Space, labels: np.ndarray, fresh: np.ndarray, comparison: Comparison, room: int | None, seed: int
+    space: Space, labels: np.ndarray, fresh: np.ndarray, comparison: Comparison, most: int | None, seed: int
 ) -> np.ndarray:
     """The candidates are the nodes of trees that are built around the free start."""
     communities = Communities.find(space, 1, seed).labels
@@ -92,16 +89,19 @@ def _with_new_groups(
         np.where(is_large[parts], parts, -1 - fresh), return_index=True, return_inverse=True
     )
     found = Communities.of(space, pieces)
-    candidates = sparse.vstack([_nodes(Tree.build(found, kind, fresh[firsts])) for kind in KINDS], "csr")
+    candidates = sparse.vstack([_nodes(Tree.build(found, kind, fresh[firsts])) for kind in _TREES], "csr")
 
-    links, labels, n_old = space.graphs[0], labels.copy(), labels.max() + 1
-    enough, halves = SURE if room is None else LIKELY, links.sum(axis=1) / 2
-    groups = takewhile(lambda group: group[1] > enough, comparison.new_groups(pieces, candidates))
-    for number, (node, _) in enumerate(islice(groups, room), n_old):
+    links = space.graphs[0]
+    halves = links.sum(axis=1) / 2
+    groups = comparison.new_groups(pieces, candidates, SURE if most is None else LIKELY)
+    for number, node in enumerate(groups, labels.max() + 1):
         is_member = candidates[[node]].toarray()[0, pieces] > 0
         for _ in range(_ROUNDS):  # the evidence favours a group's core
             is_member |= links @ is_member > halves
-        labels[is_member] = number
+        trial = np.where(is_member, number, labels)
+        if most is not None and np.count_nonzero(np.bincount(trial)) > most:
+            break
+        labels = trial
     return labels
 
 
