@@ -1,6 +1,7 @@
-"""Pictures of a fitted model: `clusters` and `history` with Matplotlib, and `report` as one HTML page."""
+"""Pictures of a fitted model: `report` as one HTML page, `clusters` and `history` with Matplotlib."""
 
 from fastdc.plot.figures import clusters, history
 from fastdc.plot.page import report
+from fastdc.plot.view import coordinates
 
-__all__ = ["clusters", "history", "report"]
+__all__ = ["clusters", "coordinates", "history", "report"]

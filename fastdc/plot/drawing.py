@@ -1,8 +1,6 @@
-"""Colours, and the marks of the report's inline pictures."""
+"""Colours, curves and numbers, as the pictures and the report show them."""
 
-import base64
 import colorsys
-import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -14,9 +12,6 @@ _FIRST_COLOURS = (
     "#21b2cf", "#d9b310", "#e377b8", "#8a6248", "#7fb33c",
 )  # fmt: skip
 _NOISE_COLOUR = "#b8bec7"
-MAP_SIZE = 1000
-MAX_NAMES = 50  # clusters named on a map
-_LAYERS = 6  # clusters take turns in the drawing order, so that none hides another
 
 
 class Curve(NamedTuple):
@@ -35,22 +30,11 @@ def colour(cluster: int) -> str:
     return "#" + "".join(f"{round(255 * part):02x}" for part in rgb)
 
 
-def dot_paths(places: np.ndarray, labels: np.ndarray) -> list[tuple[int, str]]:
-    """A few SVG paths for each cluster, in which every row is a stroke of no length."""
-    marks = np.array([f"M{x} {y}h0" for x, y in np.round(places * MAP_SIZE).astype(int).tolist()], object)
-    layers = [slice(layer, None, _LAYERS) for layer in range(_LAYERS)]
-    return [
-        (int(cluster), "".join(marks[layer][labels[layer] == cluster]))
-        for layer in layers
-        for cluster in np.unique(labels[layer])
-    ]
-
-
-def densest_place(places: np.ndarray) -> np.ndarray:
-    """Where to put a cluster's name: its mean may lie between two islands."""
-    few = places[:300]
-    distances = np.linalg.norm(few[:, None] - few, axis=2)
-    return few[np.sort(distances, axis=1)[:, : len(few) // 2 + 1].mean(axis=1).argmin()]
+def densest(places: np.ndarray) -> int:
+    """Which of a cluster's places should carry its name: their mean may lie between two islands."""
+    step = -(-len(places) // 200)
+    few = places[::step] @ [1, 1j]
+    return step * int(np.sort(np.abs(few[:, None] - few))[:, : len(few) // 2 + 1].mean(axis=1).argmin())
 
 
 def series(history: Mapping[str, Sequence[float]]) -> list[tuple[str, np.ndarray, np.ndarray]]:
@@ -72,25 +56,11 @@ def curve(name: str, steps: np.ndarray, values: np.ndarray) -> Curve:
     return Curve(name, points, values[0], values[-1])
 
 
-def thumbnail(pixels: np.ndarray, side: int, low: float, high: float) -> str:
-    """A PNG as a data URL. Photographs keep their tones; strokes on black become ink on white."""
-    from PIL import Image
-
-    grey = np.clip((pixels.reshape(side, side) - low) / ((high - low) or 1), 0, 1)
-    if np.mean(np.r_[grey[0], grey[-1], grey[:, 0], grey[:, -1]] < 0.05) > 0.45:
-        grey = 1 - grey
-    file = io.BytesIO()
-    Image.fromarray(np.round(255 * grey).astype(np.uint8)).save(file, "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
-
-
-def amount(value: float, beside: float | None = None) -> str:
-    """A number to three figures, or to as many as tell it from `beside`."""
-    gap = abs(value - beside) if beside is not None and beside != value else abs(value)
-    scale = min(abs(value), gap * 10)
-    if not math.isfinite(value) or scale == 0 or abs(value) < 1e-4 or abs(value) >= 1e12:
+def amount(value: float) -> str:
+    """A number to three figures."""
+    if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.3g}".replace("-", "−")
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(scale)))}f}".replace("-", "−")
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}".replace("-", "−")
 
 
 def percent(share: float) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastdc.io.extras import require_extra
 from fastdc.plot import view
-from fastdc.plot.drawing import MAX_NAMES, colour, densest_place, series
-from fastdc.runtime.device import own_torch_state
+from fastdc.plot.drawing import colour, densest, series
+
+_MAX_NAMES = 50  # clusters numbered on a map
 
 
 def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
@@ -16,22 +17,19 @@ def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
     Given `X`, the rows that `model` was fitted on, the map shows the data, and overlap is real.
     Without it the map shows `embedding_`, in which training has pulled the clusters apart.
     """
-    labels = view.fitted_labels(model)
+    shown = view.map_of(model, X)
     ax = _axes(ax, (7, 7))
     from matplotlib.patheffects import withStroke
 
-    shown = view.sample(labels)
-    points = model.embedding_[shown]
-    if X is not None:
-        with own_torch_state(model.n_jobs):
-            points = view.scaled(model, view.fitted_rows(model, X).subset(shown))
-    places, labels = view.places_of(points, is_embedding=X is None), labels[shown]
+    order = np.random.default_rng(0).permutation(len(shown.rows))  # so that no cluster hides another
+    places, labels = shown.places[order], model.labels_[shown.rows[order]]
     palette = np.array([colour(cluster) for cluster in [*range(labels.max() + 1), -1]])
-    size = float(np.clip(30_000 / len(shown), 3, 30))
+    size = float(np.clip(30_000 / len(labels), 3, 30))
     ax.scatter(*places.T, c=palette[labels], s=size, linewidths=0, alpha=0.75, rasterized=True)
     halo = [withStroke(linewidth=3, foreground="white")]
-    for cluster in view.largest_clusters(labels, MAX_NAMES):
-        x, y = densest_place(places[labels == cluster])
+    for cluster in view.largest_clusters(labels, _MAX_NAMES):
+        own = places[labels == cluster]
+        x, y = own[densest(own)]
         ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", path_effects=halo)
     ax.set_aspect("equal")
     ax.set_axis_off()
