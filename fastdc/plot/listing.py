@@ -56,7 +56,7 @@ def _level(model: Any, shown: view.Map, level: int, is_main: bool) -> Level:
 
     def cluster(at: int) -> Cluster:
         number, size, stability = int(table["cluster"][at]), int(table["size"][at]), table["stability"][at]
-        own = members[number]
+        own, name = members[number], str(table["name"][at])
         best = np.searchsorted(shown.rows, fitted[number]).tolist() if fitted else []
         return Cluster(
             number,
@@ -65,7 +65,7 @@ def _level(model: Any, shown: view.Map, level: int, is_main: bool) -> Level:
             None if confidences is None else round(float(confidences[number]) / size, 3),
             int(own[densest(shown.places[own])]),
             [*dict.fromkeys(best + central[number].tolist())][: view.N_TYPICAL],
-            str(table["name"][at]),
+            "" if name == f"cluster {number}" else name,  # the map shows the bare number
             str(table["marks"][at]),
         )
 

@@ -1,6 +1,7 @@
 """The data behind the report's script, as JSON of a bounded size."""
 
 import json
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ from fastdc.plot.view import Map
 
 _GRID = 100_000  # places are whole numbers up to this
 _N_COLOURS = 500
-_FEATURED = 100  # clusters whose typical rows may be longer than other rows
+_FEATURED = 100  # clusters whose marks and typical rows may be longer than the others'
 _FEATURED_FACTOR = 4
-# Characters of a text and number of columns, tried in turn. Without any text, the largest map and listing
-# take under 4 MB, so the last always leaves room for the pictures.
+# Characters of a text, number of columns and share of the pictures, tried in turn.
+# The last always fits: it leaves under 5 MB of the largest map and listing.
 _DETAILS = (
-    *((length, MAX_COLUMNS) for length in (1000, 500, 350, 250, 180)),
-    *((120, 12), (80, 8), (50, 4), (30, 4), (30, 2), (15, 1), (5, 1), (0, 0)),
+    *((length, MAX_COLUMNS, 1) for length in (1000, 500, 350, 250, 180)),
+    *((120, 12, 1), (80, 8, 1), (50, 6, 1), (30, 4, 1), (30, 2, 0.5), (10, 1, 0.25), (0, 0, 0)),
 )
 
 
@@ -37,7 +38,7 @@ def as_json(
     strangest: list[int],
     max_bytes: int,
 ) -> str:
-    """Safe inside a script element. Texts are shortened, and then columns dropped, until it fits."""
+    """Safe inside a script element. Texts are shortened, and then columns and pictures dropped, until it fits."""
     xs, ys = np.round(shown.places.T * _GRID).astype(int).tolist()
     featured = {
         *strangest,
@@ -54,15 +55,15 @@ def as_json(
         "confidences": np.round(100 * model.confidence_[shown.rows]).astype(int).tolist(),
         "main": main,
         "strangest": strangest,
-        "pictures": pictures,
         "palette": [colour(number) for number in range(_N_COLOURS)],
         "noiseColour": colour(-1),
         "formula": FORMULA.pattern.replace(r"\Z", "$"),
     }
-    for length, n_columns in _DETAILS:
+    for length, n_columns, share in _DETAILS:
         data = fixed | {
             "levels": [_level(level, length) for level in levels],
             "columns": [_column(column, length, featured) for column in columns[:n_columns]],
+            "pictures": dict(islice(pictures.items(), int(share * len(pictures)))),
             "nDropped": len(columns[n_columns:]),
             "cutAt": length if any(max(map(len, column.values)) > length for column in columns) else None,
         }
@@ -75,8 +76,11 @@ def as_json(
 
 def _level(level: Level, length: int) -> dict[str, Any]:
     clusters = [
-        cluster._replace(name=cut(cluster.name, length), marks=cut(cluster.marks, 2 * length))
-        for cluster in level.clusters
+        cluster._replace(
+            name=cut(cluster.name, _FEATURED_FACTOR * length),
+            marks=cut(cluster.marks, length * (_FEATURED_FACTOR if rank < _FEATURED else 1)),
+        )
+        for rank, cluster in enumerate(level.clusters)
     ]
     return {"count": level.count, "labels": level.labels.tolist(), "clusters": clusters}
 

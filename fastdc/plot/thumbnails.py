@@ -17,7 +17,7 @@ from fastdc.data.rows import Rows
 from fastdc.features.images import open_picture
 from fastdc.plot.listing import Cluster, cluster_means
 
-_MAX_BYTES = 3_000_000
+MAX_BYTES = 3_000_000
 _MAX_COUNT = 2500
 _MAX_MEANS = 100
 _SIDE = 96
@@ -75,7 +75,7 @@ def image_side(rows: Rows) -> int | None:
 def _within_budget(pictures: Iterable[tuple[str, str]]) -> dict[str, str]:
     kept, size = {}, 0
     for key, address in pictures:
-        if (size := size + len(address)) > _MAX_BYTES:
+        if (size := size + len(address)) > MAX_BYTES:
             break
         if address:
             kept[key] = address

@@ -64,6 +64,14 @@ function typicalRows(cluster) {
   );
 }
 
+// Marks such as "CD3E in 91% (others 8%)" get a line each, with the comparison at the right.
+function marksView(marks) {
+  const parts = marks.split("; ").map((mark) => mark.match(/^(.*) \(([^()]*)\)$/s)?.slice(1) ?? [mark]);
+  if (parts.every((part) => part.length === 1)) return element("p", { className: "marks" }, parts.join(" · "));
+  const line = ([own, others]) => element("div", {}, element("span", {}, own), others && soft(others));
+  return element("div", { className: "marks" }, parts.map(line));
+}
+
 function card(cluster, ...more) {
   const facts = [
     cluster.name && `Cluster ${cluster.number}`,
@@ -77,7 +85,7 @@ function card(cluster, ...more) {
     { className: "card", style: `--c:${cluster.colour}` },
     element("div", { className: "top" }, element("h3", {}, title), cluster.size && element("b", {}, percent(cluster.size / data.nRows))),
     soft(facts.filter(Boolean).join(" · ")),
-    cluster.marks && headed("What marks it", element("p", { className: "marks" }, cluster.marks)),
+    cluster.marks && headed("What marks it", marksView(cluster.marks)),
     headed(cluster.number < 0 ? "Some rows" : "Typical rows", typicalRows(cluster)),
     ...more,
   );
