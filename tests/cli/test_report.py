@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from functools import partial
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
@@ -123,7 +124,7 @@ def test_retired_numbers_are_left_out(fitted, tmp_path):
         pd.Categorical,
         pl.Series,
         pa.array,
-        lambda cells: pd.Series(cells, index=range(240, 0, -1)),
+        partial(pd.Series, index=range(1, 241)),
     ],
 )
 def test_any_column_is_read_by_position_and_gaps_are_empty(fitted, form):

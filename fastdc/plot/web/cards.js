@@ -5,9 +5,15 @@ const MAX_LINKS = 12;
 
 const soft = (...children) => element("p", { className: "soft" }, ...children);
 const swatch = (colour) => element("i", { className: "dot", style: `--c:${colour}` });
-const nameOf = (dot) => (nameColumn && cell(nameColumn, dot)) || `row ${data.rows[dot]}`;
 const picture = (key, alt) => data.pictures[key] && element("img", { src: data.pictures[key], alt });
 const headed = (heading, body) => element("div", {}, element("h4", {}, heading), body);
+
+// A bare number would not say what it counts.
+function nameOf(dot) {
+  const name = nameColumn && cell(nameColumn, dot);
+  if (!name) return `row ${data.rows[dot]}`;
+  return Number.isFinite(Number(name)) ? `${nameColumn.name} ${name}` : name;
+}
 
 // The first `step` items, and a button for more, so that thousands of clusters cost nothing until they are asked for.
 function paged(items, step, draw, className) {
