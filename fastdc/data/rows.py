@@ -64,6 +64,8 @@ class Rows:
 
     def subset(self, index: Index) -> "Rows":
         """The same source, seen through these row numbers."""
+        if self.row_order is None and isinstance(index, np.ndarray) and index.dtype.kind == "i":
+            return replace(self, row_order=index)
         order = np.arange(len(self)) if self.row_order is None else self.row_order
         return replace(self, row_order=order[index])
 

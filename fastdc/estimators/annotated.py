@@ -48,7 +48,7 @@ def cluster_anndata(
         model = MDEC("auto" if n_clusters is None else n_clusters, **parameters)
         own = model._fit(X, previous, batch=batch, seeds=seeds, expression=expression)._own_fit()
         assert own is not None
-        found, embedding = own.rows, own.codes
+        found, embedding = own.rows, model.embedding_
     elif n_clusters is not None or parameters or seeds_key or previous:
         raise ValueError("a fitted model has its own n_clusters and parameters; give one or the other")
     else:

@@ -29,6 +29,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     device: str | torch.device
     n_jobs: int | None
 
+    @property
+    def embedding_(self) -> np.ndarray:
+        """The fitted rows' codes."""
+        return np.asarray(self._codes)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows' labels or codes, as one safetensors file for `fastdc.load`."""
         save_model(self._fitted_model(), path)
@@ -80,7 +85,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _keep_fit(self, fitted: Fitted) -> Self:
         self._keep_model(fitted.model)
         (self.labels_, self.confidence_, self.outlier_scores_), self.level_labels_ = fitted.rows
-        self.embedding_, self.start_labels_ = fitted.codes, fitted.start_labels
+        self._codes, self.start_labels_ = fitted.codes, fitted.start_labels
         self._groundwork = fitted.groundwork
         return self
 
@@ -89,7 +94,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if not hasattr(self, "labels_"):
             return None
         rows = Result(Description(self.labels_, self.confidence_, self.outlier_scores_), self.level_labels_)
-        return Fitted(self._model, rows, self.embedding_, self.start_labels_, self._groundwork)
+        return Fitted(self._model, rows, self._codes, self.start_labels_, self._groundwork)
 
     def _keep_model(self, model: Model) -> Self:
         self._model, self._groundwork, columns, catalog = model, Groundwork(), model.columns, model.catalog

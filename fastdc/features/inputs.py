@@ -19,24 +19,19 @@ MAX_RESIDENT_NUMBERS = 1 << 28
 class Inputs:
     """Kept on the device, unless they are dense and too many: those are scaled a batch at a time.
 
-    With `whole` they are kept however many they are, and `unseen` has what the scaling lost of each.
+    With `whole` they are kept however many they are. `unseen` has what the scaling lost of each kept row.
     """
 
     def __init__(self, rows: Rows, scaling: Scaling, device: torch.device, whole: bool = False) -> None:
-        self.rows, self.scaling, self.device = rows, scaling, device
-        self.width, self.unseen = scaling.width(rows), torch.empty(len(rows) * whole)
+        self.rows, self.scaling, self.device, self.width = rows, scaling, device, scaling.width(rows)
         self.block: Block | None = None
         stays_sparse = sparse.issparse(scaling.apply(rows.take(slice(1)), rows.batch_codes(slice(1))))
         if not (whole or stays_sparse or len(rows) * self.width <= MAX_RESIDENT_NUMBERS):
             return
         dense, pieces = torch.empty(len(rows) * (not stays_sparse), self.width, device=device), []
+        self.unseen = torch.empty(len(rows), device=device)
         for span in rows.spans(self.width):
-            block = on_device(rows.take(span), device)
-            if whole:
-                check_block(rows, span, block)
-                block, self.unseen[span] = scaling.apply_with_loss(block, rows.batch_codes(span))
-            else:
-                block = scaling.apply(block, rows.batch_codes(span))
+            block, self.unseen[span] = scaled(rows, span, scaling, device, with_unseen=True)
             if stays_sparse:
                 pieces.append(block)
             else:
@@ -55,6 +50,12 @@ class Inputs:
         block = on_device(self.rows.take(places), self.device)
         return densify(self.scaling.apply(block, self.rows.batch_codes(places))).to(self.device)
 
+    def take_with_unseen(self, index: np.ndarray) -> tuple[Block, Tensor]:
+        """Sparse rows stay sparse."""
+        if self.block is None:
+            return scaled(self.rows.subset(index), slice(0, len(index)), self.scaling, self.device, True)
+        return self.block[index], self.unseen[index]
+
     def spans(self, width: int, within: range) -> Iterator[slice]:
         return spans(within, max(width, self.width))
 
@@ -65,6 +66,17 @@ class Inputs:
     @cached_property
     def _sparse(self) -> SparseMatrix:
         return SparseMatrix.from_scipy(self.block, self.device)
+
+
+def scaled(
+    rows: Rows, span: slice, scaling: Scaling, device: torch.device, with_unseen: bool
+) -> tuple[Block, Tensor]:
+    """A checked block of rows, and on request how much of each the result does not show."""
+    check_block(rows, span, block := rows.take(span))
+    block, batches = on_device(block, device), rows.batch_codes(span)
+    if with_unseen:
+        return scaling.apply_with_loss(block, batches)
+    return scaling.apply(block, batches), torch.empty(0)
 
 
 def on_device(block: Block, device: torch.device) -> Block:

@@ -119,7 +119,10 @@ class Scaling:
         block = scale_rows_(block, scaling._length_factors(lengths))
         (n, width), variance = block.shape, float(row_lengths(block).square().mean())
         if n_components:
-            if not isinstance(block, Tensor) and 0 < len(used := np.unique(block.indices)) < width / 2:
+            if (
+                not isinstance(block, Tensor)
+                and 0 < len(used := np.flatnonzero(np.bincount(block.indices))) < width / 2
+            ):
                 scaling = replace(scaling, used=torch.from_numpy(used))
             # As many axes as rows would span the rows exactly, and so give them away in the model's file.
             count = min(n_components, max(n // 2, _FEWEST_AXES) if width >= n - 1 else width)

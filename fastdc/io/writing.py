@@ -138,6 +138,6 @@ def _write_h5ad(
     for frame in (annotated.obs, annotated.var, *([annotated.raw.var] if annotated.raw else [])):
         # Seurat's converter leaves a column of this name, which anndata reads but refuses to write.
         frame.rename(columns={"_index": _free_name("index", dict.fromkeys(frame))}, inplace=True)
-    annotate(annotated, results, "X_fastdc", embedding)
+    annotate(annotated, results, "X_fastdc", np.asarray(embedding))
     with anndata.settings.override(allow_write_nullable_strings=True):
         annotated.write_h5ad(partial)

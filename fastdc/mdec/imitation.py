@@ -65,6 +65,8 @@ class Imitation(Objective):
         self.reach = (self._neighbor_distances() * config.perturbation).clamp_max(
             _MAX_REACH * typical_gap(means)
         )
+        # One draw serves every step, since each step pairs it with other rows.
+        self.noise = torch.randn(config.network.batch_size, inputs.width, generator=generator).to(rows)
         # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
         anchor = config.anchor * (1 - inputs.scaling.unseen_share) ** 2
         self.start, self.anchors = start, (_FEW_ROWS / sizes).clamp(anchor, 1)[start, None]
@@ -96,8 +98,7 @@ class Imitation(Objective):
     def shown(self, rows: Tensor, batch: Tensor, targets: Tensor) -> Tensor:
         """Rows moved at random and then against their targets, which drives borders into the gaps."""
         encoder, reach = self.network.encoder, self.reach.index_select(0, batch)
-        noise = torch.randn(rows.shape, generator=self.job.generator, device=rows.device)
-        rows = torch.addcmul(rows, noise, reach, value=rows.shape[1] ** -0.5)
+        rows = torch.addcmul(rows, self.noise, reach, value=rows.shape[1] ** -0.5)
         encoded = encoder.forward(rows)
         uphill = ops.clustering_gradients(
             encoded[-1].float(), self.network.centers, targets, self.config.alpha, 1

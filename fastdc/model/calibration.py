@@ -59,16 +59,13 @@ def calibrate_network(
     """On a sample of the training rows that holds every start cluster."""
     count = min(max(_PROBE_ROWS, 8 * len(trained.centers)), max(256, _PROBE_NUMBERS // inputs.width))
     probe = _stratified(trained.start, count)
-
-    def encoded(index: Tensor) -> Tensor:
-        return trained.encoder(inputs.take(index.to(inputs.device))).cpu()
-
-    rows, codes = inputs.take(probe.to(inputs.device)).cpu(), encoded(probe)
+    rows = inputs.take(probe.to(inputs.device))
+    rows, codes = rows.cpu(), trained.encoder(rows).cpu()
     centers, kept = _without_empty_clusters(codes, trained.centers.cpu())
     labels = nearest_center(codes, centers)[0]
     if neighbors.shape[1]:
-        nearby = [nearest_center(encoded(column), centers)[0] for column in neighbors[probe, :_NEIGHBORS].T]
-        neighbor_labels = torch.stack(nearby, 1)
+        nearby = kept.searchsorted(trained.labels[neighbors[probe, :_NEIGHBORS]].numpy())
+        neighbor_labels = torch.from_numpy(nearby).clamp_max(len(kept) - 1)
     elif len(rows) > 1:
         neighbor_labels = labels[knn_graph(rows, min(_NEIGHBORS, len(rows) - 1), random_state=seed)[0]]
     else:
@@ -85,7 +82,7 @@ def calibrate_network(
     )
     flattered = flattery(inputs.rows, trained.labels, scaling, len(inputs))
     few = probe[_stratified(labels, _PROBE_ROWS // 4)]
-    found = labeller.assess(inputs.rows.subset(few.numpy()), None)
+    found = labeller.to(inputs.device).assess_scaled(inputs, few.numpy())
     usual = _usual(found.strangeness, levels.clusters(found.cells), len(centers)) + max(flattered, 0)
     halfway = halfway_to_noise(rows, prototypes, seed) if geometry.cosine else math.inf
     return Calibration(replace(labeller, usual=usual), start.structure, flattered, halfway)

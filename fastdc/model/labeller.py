@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from fastdc.data.blocks import Block, densify, multiply, row_lengths
-from fastdc.data.rows import Rows, check_block
+from fastdc.data.rows import Rows
 from fastdc.egae.network import NodeEncoder
-from fastdc.features.inputs import Inputs, on_device
+from fastdc.features.inputs import Inputs, scaled
 from fastdc.features.scaling import Scaling
 from fastdc.graph.smoothing import Graph
 from fastdc.mdec.network import Stack
 from fastdc.model.levels import Levels
 from fastdc.model.outliers import Prototypes
+from fastdc.model.rough import MANY_ROWS, RoughEncoder
 from fastdc.model.scores import Assessment, Confidence
 from fastdc.ops import nearest_center
-from fastdc.runtime.device import CPU
+from fastdc.runtime.device import CPU, has_fast_bfloat16
 from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
 
@@ -40,7 +41,7 @@ class Encoded(NamedTuple):
 @storable
 @dataclass(frozen=True)
 class Labeller:
-    """Works in float32 and returns NumPy arrays. Vectors go a block at a time, and a graph all at once."""
+    """Returns NumPy arrays. Vectors go a block at a time, and a graph all at once."""
 
     scaling: Scaling
     encoder: Stack | NodeEncoder | None  # None for a graph without features
@@ -50,6 +51,7 @@ class Labeller:
     levels: Levels
     stability: Tensor | None = None  # of each cluster; format 1 has neither this nor the next
     usual: Tensor | None = None  # for each cluster, the strangeness that few of its rows exceed
+    may_round: bool = False  # to bfloat16, where there are very many rows
 
     def to(self, device: torch.device) -> Self:
         """A graph's encoder stays on the CPU, and smooths on the graph's device."""
@@ -58,7 +60,8 @@ class Labeller:
         return _moved(self, device)
 
     def codes(self, rows: Rows, graph: Graph | None) -> np.ndarray:
-        return self._collect(rows, graph, lambda block: block.codes, self.centers.shape[1], False).numpy()
+        exact = replace(self, may_round=False)
+        return exact._collect(rows, graph, lambda block: block.codes, self.centers.shape[1], False).numpy()
 
     def labels(self, rows: Rows, graph: Graph | None) -> np.ndarray:
         return self._collect(rows, graph, lambda block: block.labels[:, None], 1, False)[:, 0].long().numpy()
@@ -75,12 +78,16 @@ class Labeller:
         self, rows: Rows, graph: Graph | None, keep_codes: bool = False, ranks: Ranks = ALONE
     ) -> Assessment:
         """Everything about each row in one pass. Each rank does its shard, and all get the whole."""
-        n, width = len(rows), self.centers.shape[1] * keep_codes
-        scores, codes = torch.empty(n, 3), torch.empty(n, width)
-        for span, block in self._blocks(rows, graph, ranks.shard(n), with_unseen=True):
-            found = torch.cat([self.scores(block), block.codes[:, :width]], 1).cpu()  # one wait for a GPU
-            scores[span], codes[span] = found[:, :3], found[:, 3:]
-        return Assessment.of(ranks.share_shards(scores), ranks.share_shards(codes))
+        labeller = replace(self, may_round=False) if keep_codes else self
+        blocks = labeller._blocks(rows, graph, ranks.shard(len(rows)), with_unseen=True)
+        return self._gathered(blocks, len(rows), keep_codes, ranks)
+
+    def assess_scaled(self, inputs: Inputs, index: np.ndarray, ranks: Ranks = ALONE) -> Assessment:
+        """The same for some of a network's training rows, which are scaled already."""
+        assert isinstance(self.encoder, Stack)
+        spans = inputs.spans(max(self.encoder.widest, len(self.centers)), ranks.shard(len(index)))
+        blocks = ((span, self._encoded(*inputs.take_with_unseen(index[span]))) for span in spans)
+        return self._gathered(blocks, len(index), True, ranks)
 
     def scores(self, block: Encoded) -> Tensor:
         """Each row's cell, confidence and strangeness, (n, 3)."""
@@ -92,7 +99,7 @@ class Labeller:
         if block.cells is not None:
             cells = block.cells
         elif self.levels.means is not None:
-            cells = self.levels.cells(block.labels, multiply(block.inputs, self.levels.means.T))
+            cells = self.levels.cells(block.labels, densify(block.inputs))
         strangeness = self.strangeness(block)
         own = self.confidence.probabilities(codes, centers).gather(1, block.labels[:, None]).float()
         return torch.column_stack([cells.float(), self._doubted(own, block.labels, strangeness), strangeness])
@@ -145,23 +152,36 @@ class Labeller:
                 cells = node_cells(self.levels, self.encoder.surroundings(nodes.whole(), graph), labels)
             yield slice(None), Encoded(nodes.whole(), nodes.unseen, codes, labels, cells)
             return
-        for span in rows.spans(max(self.encoder.widest, len(self.centers)), within):
-            check_block(rows, span, block := rows.take(span))
-            block, batches = on_device(block, self.centers.device), rows.batch_codes(span)
-            inputs, unseen = (
-                self.scaling.apply_with_loss(block, batches)
-                if with_unseen
-                else (self.scaling.apply(block, batches), torch.empty(0))
-            )
-            inputs = densify(inputs).to(self.centers.device)
-            codes = self.encoder(inputs)
-            yield span, Encoded(inputs, unseen, codes, nearest_center(codes, self.centers)[0])
+        device, rough = self.centers.device, None
+        if self.may_round and len(rows) >= MANY_ROWS and device == CPU and has_fast_bfloat16(device):
+            rough = RoughEncoder(self.encoder, self.centers, self.prototypes.means)
+        for span in rows.spans(max(self.encoder.widest // (2 if rough else 1), len(self.centers)), within):
+            yield span, self._encoded(*scaled(rows, span, self.scaling, device, with_unseen), rough)
+
+    def _encoded(self, block: Block, unseen: Tensor, rough: RoughEncoder | None = None) -> Encoded:
+        assert isinstance(self.encoder, Stack)
+        inputs = densify(block).to(self.centers.device)
+        if rough:
+            return Encoded(inputs, unseen, *rough(inputs))
+        codes = self.encoder(inputs)
+        return Encoded(inputs, unseen, codes, nearest_center(codes, self.centers)[0])
+
+    def _gathered(
+        self, blocks: Iterator[tuple[slice, Encoded]], n: int, keep_codes: bool, ranks: Ranks
+    ) -> Assessment:
+        width = self.centers.shape[1] * keep_codes
+        parts = torch.empty(n, dtype=torch.int16), torch.empty(n), torch.empty(n), torch.empty(n, width)
+        for span, block in blocks:
+            found = torch.cat([self.scores(block), block.codes[:, :width]], 1).cpu()  # one wait for a GPU
+            for part, values in zip(parts, [*found.T[:3], found[:, 3:]], strict=True):
+                part[span] = values
+        return Assessment(*(ranks.share_shards(part).numpy() for part in parts))
 
 
 def node_cells(levels: Levels, points: Tensor, labels: Tensor) -> Tensor:
     assert levels.means is not None
     blocks = zip(points.split(_NODES_PER_BLOCK), labels.split(_NODES_PER_BLOCK), strict=True)
-    return torch.cat([levels.cells(own, block @ levels.means.T) for block, own in blocks])
+    return torch.cat([levels.cells(own, block) for block, own in blocks])
 
 
 def _moved(value: Any, device: torch.device) -> Any:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fastdc.features.inputs import Inputs
 from fastdc.ops.kmeans import cluster_means
+from fastdc.ops.nearest import row_argmin
 from fastdc.runtime.state_file import storable
 from fastdc.start.levels import Outline
 
@@ -59,9 +60,9 @@ class Levels:
         means = None if self.means is None else self.means[cells]
         return replace(self, table=table[:, is_new], chosen=int(is_new[: self.chosen].sum()), means=means)
 
-    def cells(self, labels: Tensor, products: Tensor) -> Tensor:
-        """`products` (n, cells) are those of the rows' points and the `means`."""
+    def cells(self, labels: Tensor, points: Tensor) -> Tensor:
         assert self.means is not None
         owners = torch.from_numpy(self.table[:, self.chosen]).to(labels.device, non_blocking=True)
-        closeness = products - self.means.square().sum(1) / 2
-        return closeness.masked_fill_(owners != labels[:, None], -torch.inf).argmax(1)
+        clusters = torch.arange(self.table[:, self.chosen].max() + 1, device=labels.device)
+        offsets = self.means.square().sum(1).where(owners == clusters[:, None], torch.inf)
+        return row_argmin(offsets.index_select(0, labels).addmm_(points, self.means.T, alpha=-2))

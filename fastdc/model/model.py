@@ -28,6 +28,7 @@ from fastdc.model.scores import Assessment, as_quantile
 from fastdc.runtime.device import Demand, own_torch_state, pick_device
 from fastdc.runtime.progress import Progress
 from fastdc.runtime.quota import check_memory
+from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
 from fastdc.start.structure import Structure
 
@@ -104,8 +105,8 @@ class Model:
             self.examine(reading, query, chances)
         return reading.spread(chances, 0)
 
-    def codes(self, query: Query) -> np.ndarray:
-        reading = self.read(query)
+    def codes(self, query: Query, reading: Reading | None = None) -> np.ndarray:
+        reading = reading or self.read(query)
         return reading.spread(self._run(Labeller.codes, reading, query, self.labeller.centers.shape[1]), 0)
 
     def assess(self, query: Query) -> Result:
@@ -159,14 +160,14 @@ class Model:
         scaling, rows = self.labeller.scaling.meeting(reading.rows)
         return found.strangeness, self.labeller.levels.clusters(found.cells), partial(scaling.rows_at, rows)
 
-    def result(self, found: Assessment) -> Result:
+    def result(self, found: Assessment, ranks: Ranks = ALONE) -> Result:
         """Before any edit."""
         levels = self.labeller.levels
         level_labels = levels.numbered(self.numbers).astype(self.catalog.label_type)[found.cells]
         if self.noise_limits is not None:
             level_labels[found.strangeness > self.noise_limits[levels.clusters(found.cells)]] = -1
         labels = level_labels[:, levels.chosen].astype(np.int64)
-        outlier_scores = as_quantile(found.strangeness, self.strangeness)
+        outlier_scores = as_quantile(found.strangeness, self.strangeness, ranks)
         return Result(Description(labels, found.confidence, outlier_scores), level_labels)
 
     def read(self, query: Query) -> Reading:

@@ -12,7 +12,7 @@ from fastdc.data.rows import Rows
 from fastdc.features.scaling import Scaling
 from fastdc.ops.blocks import Results, by_row_blocks
 from fastdc.ops.kmeans import cluster_means, lloyd
-from fastdc.ops.nearest import row_argmin
+from fastdc.ops.nearest import smallest
 from fastdc.runtime.state_file import storable
 
 _CELLS = 32
@@ -57,11 +57,9 @@ class Prototypes:
 
         def nearest(block: Tensor) -> Results:
             scores = torch.addmm(norms, block, self.means.T, alpha=-2)
-            first, sure = row_argmin(scores)[:, None], scores[:, : self.n_sure].amin(1)
-            pair = scores.gather(1, first)[:, 0] + scores.scatter_(1, first, torch.inf).amin(1)
-            return (
-                (torch.minimum(pair / 2, sure) + block.square().sum(1)).clamp_min_(0) / block.shape[1],
-            ), ()
+            sure = scores[:, : self.n_sure].amin(1)
+            squares = torch.minimum(smallest(scores, 2)[0].mean(1), sure) + block.square().sum(1)
+            return (squares.clamp_min_(0) / block.shape[1],), ()
 
         return by_row_blocks(nearest, max(self.means.shape), points)[0][0]
 
@@ -97,7 +95,9 @@ def halfway_to_noise(points: Tensor, prototypes: Prototypes, seed: int) -> float
     Angles cannot be far out, so there this is the limit.
     Where the two kinds of row overlap, it is all the way.
     """
-    order = torch.rand(points.shape, generator=torch.Generator().manual_seed(seed)).argsort(0)
+    generator, (n, width) = torch.Generator().manual_seed(seed), points.shape
+    order = (torch.arange(n)[:, None] + torch.randint(n, (width,), generator=generator)) % n
+    points = points[torch.randperm(n, generator=generator)]  # so that shifting a column shuffles it
     own, shuffled = prototypes.gaps(points), prototypes.gaps(points.gather(0, order))
     limit = (own.median() + shuffled.median()) / 2
     if shuffled.quantile(_NULL_TAIL) <= limit:

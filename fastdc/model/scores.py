@@ -8,8 +8,9 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from fastdc.data.rows import NUMBERS_PER_CHUNK
+from fastdc.data.rows import NUMBERS_PER_CHUNK, spans
 from fastdc.ops import nearest_center
+from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
 
 N_TYPICAL_ROWS = 10
@@ -70,19 +71,20 @@ class Confidence:
 
 def quantile_table(strangeness: np.ndarray) -> np.ndarray:
     """A table of fixed size from which `as_quantile` ranks new values among these."""
-    return np.quantile(strangeness, np.linspace(0, 1, _N_QUANTILES))
+    ordered, places = np.sort(strangeness), np.linspace(0, len(strangeness) - 1, _N_QUANTILES)
+    below, above = ordered[np.array([np.floor(places), np.ceil(places)], np.int64)].astype(np.float64)
+    return below + (above - below) * (places % 1)  # np.quantile is ten times slower for so many
 
 
-def as_quantile(strangeness: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return np.interp(strangeness, table, np.linspace(0, 1, len(table))).astype(np.float32)
+def as_quantile(strangeness: np.ndarray, table: np.ndarray, ranks: Ranks = ALONE) -> np.ndarray:
+    shares, found = np.linspace(0, 1, len(table)), np.empty(len(strangeness), np.float32)
+    for span in spans(ranks.shard(len(found)), 1):
+        found[span] = np.interp(strangeness[span], table, shares)
+    return ranks.share_shards(torch.from_numpy(found)).numpy()
 
 
 def typical_rows(labels: np.ndarray, atypicality: np.ndarray, n_clusters: int) -> list[np.ndarray]:
     """For each cluster, the numbers of its least atypical rows, best first. Copies of a row count once."""
     by_cluster = np.argsort(labels.astype(np.int16), kind="stable")  # 16-bit keys get a radix sort
-    typical = []
-    for members in np.split(by_cluster, np.bincount(labels + 1, minlength=n_clusters + 1).cumsum()[:-1])[1:]:
-        if len(members) > (most := 100 * N_TYPICAL_ROWS):
-            members = members[np.argpartition(atypicality[members], most)[:most]]
-        typical.append(members[np.unique(atypicality[members], return_index=True)[1][:N_TYPICAL_ROWS]])
-    return typical
+    groups = np.split(by_cluster, np.bincount(labels + 1, minlength=n_clusters + 1).cumsum()[:-1])[1:]
+    return [own[np.unique(atypicality[own], return_index=True)[1][:N_TYPICAL_ROWS]] for own in groups]

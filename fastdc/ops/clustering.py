@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from fastdc.ops.backend import result_dtype, triton_kernels
 from fastdc.ops.blocks import Results, by_row_blocks
 from fastdc.ops.checks import check_alpha, check_tensors, reduction_scale
-from fastdc.ops.student_t import assign, log_kernel, pull, squared_distances
+from fastdc.ops.student_t import assign, log_kernel, over_clusters, pull, squared_distances
 
 
 def clustering_loss(z: Tensor, mu: Tensor, p: Tensor, alpha: float = 1.0, reduction: str = "mean") -> Tensor:
@@ -38,7 +38,7 @@ def clustering_gradients(
             q, inverse = assign(distances, alpha)
             log_ratio = (p / q).clamp_min_(tiny).log_()
         else:  # q itself may underflow
-            log_q = log_kernel(distances, alpha).log_softmax(1)
+            log_q = over_clusters(torch.log_softmax, log_kernel(distances, alpha))
             log_ratio = p.clamp_min(tiny).log_().sub_(log_q)
             q, inverse = log_q.exp_(), distances.add_(alpha).reciprocal_()
         weights = torch.addcmul(p, q, p.sum(1, keepdim=True), value=-1).mul_(inverse)

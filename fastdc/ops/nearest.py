@@ -32,3 +32,16 @@ def row_argmin(values: Tensor) -> Tensor:
     if values.is_cpu:  # NumPy's argmin is vectorised and torch's is not
         return torch.from_numpy(values.numpy().argmin(1))
     return values.argmin(1)
+
+
+def smallest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's `count` smallest scores, in order, and their columns. It overwrites `scores`.
+
+    For a few, a pass for each is several times quicker than `topk`.
+    """
+    values, columns = scores.new_empty(count, len(scores), 1), []
+    for value in values:
+        columns.append(row_argmin(scores)[:, None])
+        torch.gather(scores, 1, columns[-1], out=value)
+        scores.scatter_(1, columns[-1], torch.inf)
+    return values[..., 0].T, torch.cat(columns, 1)

@@ -4,8 +4,12 @@ Distances are expanded into matrix products, so nothing is n × K × d. The expa
 near a centre, so it runs in float64, which also keeps autocast and TF32 away from it.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+
+_LANES = 16
 
 
 def squared_distances(z: Tensor, mu: Tensor, dtype: torch.dtype) -> Tensor:
@@ -18,12 +22,19 @@ def log_kernel(distances: Tensor, alpha: float) -> Tensor:
     return (distances / alpha).log1p_().mul_(-(alpha + 1) / 2)
 
 
+def over_clusters(normalize: Callable[[Tensor, int], Tensor], logits: Tensor) -> Tensor:
+    """`torch.softmax` or its log, which are slow along a last axis that is shorter than a CPU's vector."""
+    if logits.shape[1] >= _LANES or not logits.is_cpu:
+        return normalize(logits, 1)
+    return normalize(logits.T, 0).T.contiguous()
+
+
 def assign(distances: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
     """q, and 1 / (α + distances) written over `distances`."""
     if alpha == 1:
         inverse = distances.add_(1).reciprocal_()
         return inverse / inverse.sum(1, keepdim=True), inverse
-    q = log_kernel(distances, alpha).softmax(1)  # the plain power can underflow in a whole row
+    q = over_clusters(torch.softmax, log_kernel(distances, alpha))  # the plain power can underflow
     return q, distances.add_(alpha).reciprocal_()
 
 

@@ -1,7 +1,6 @@
 """The last stage: from every row's scores to the model, with its numbers and names."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,11 @@ from fastdc.model.model import Model, Result
 from fastdc.model.outliers import noise_limits
 from fastdc.model.scores import Assessment, quantile_table, typical_rows
 from fastdc.pipeline.config import Config
+from fastdc.pipeline.late_codes import LateCodes
 from fastdc.pipeline.naming import cluster_numbers, evidence_of, with_known_names, with_names
 from fastdc.pipeline.reading import Groundwork, Request
 from fastdc.pipeline.setup import Table
+from fastdc.pipeline.stages import Features
 from fastdc.runtime.job import Job
 from fastdc.start.partition import Partition
 
@@ -27,7 +28,7 @@ _CENTRALITY_WEIGHT = 2.0  # so that one more edge outweighs any scores
 class Fitted(NamedTuple):
     model: Model
     rows: Result
-    codes: np.ndarray
+    codes: np.ndarray | LateCodes
     start_labels: np.ndarray | None  # -1 for rows outside the sample
     groundwork: Groundwork
 
@@ -42,17 +43,19 @@ class Trained(NamedTuple):
 
 
 def finish(
-    job: Job, request: Request, table: Table, config: Config, start: Partition | None, trained: Trained
+    job: Job, request: Request, features: Features, config: Config, start: Partition | None, trained: Trained
 ) -> Fitted:
+    table, own = features.table, features.table.trained
     calibration, found, labeller = trained.calibration, trained.found, trained.calibration.labeller
     if labeller.levels.means is not None:  # a cell that got no row would leave a gap in some level
-        used, cells = np.unique(found.cells, return_inverse=True)
-        labeller, found = replace(labeller, levels=labeller.levels.keeping(used)), found._replace(cells=cells)
+        is_used = np.bincount(found.cells) > 0
+        labeller = replace(labeller, levels=labeller.levels.keeping(np.flatnonzero(is_used)))
+        found = found._replace(cells=(is_used.cumsum(dtype=np.int16) - 1)[found.cells])
     labels, count = labeller.levels.clusters(found.cells), len(labeller.centers)
     quantiles, limits = quantile_table(found.strangeness), None
     quantiles[1:] = np.maximum(quantiles[1:] + calibration.flattery, quantiles[0])
     if request.parameters["noise"]:
-        limits = noise_limits(found.strangeness, labels, count, calibration.halfway)
+        limits = noise_limits(found.strangeness[own], labels[own], count, calibration.halfway)
         limits += max(calibration.flattery, 0)
     has_features = table.rows.n_columns > 0
     resolved = {
@@ -74,7 +77,7 @@ def finish(
     catalog = Catalog.unnamed(
         paths, np.zeros(len(paths), np.int64), chosen, n_numbers, labeller.centers.shape[1]
     )
-    inputs = partial(labeller.scaling.rows_at, table.rows)
+    evidence = found.strangeness[own], labels[own], lambda index: features.inputs.take_with_unseen(index)[0]
     model = Model(
         request.estimator,
         request.parameters,
@@ -84,7 +87,7 @@ def finish(
         numbers,
         catalog,
         quantiles,
-        Reference.of(found.strangeness, labels, inputs, calibration.flattery, calibration.halfway),
+        Reference.of(*evidence, calibration.flattery, calibration.halfway),
         table.has_graph,
         start.selection if start else None,
         trained.history,
@@ -93,23 +96,24 @@ def finish(
         reading.embedding.embedder if reading.embedding else None,
         changes,
     )
-    rows = model.result(found)
+    rows = model.result(found, job.ranks)
     public, confidence, outlier_scores = rows.description
-    atypicality = outlier_scores - confidence - _CENTRALITY_WEIGHT * trained.centrality
-    typical = [
-        reading.places(own) for own in typical_rows(np.where(public < 0, -1, labels), atypicality, count)
-    ]
+    atypicality = outlier_scores[own] - confidence[own] - _CENTRALITY_WEIGHT * trained.centrality
+    best = typical_rows(np.where(public[own] < 0, -1, labels[own]), atypicality, count)
+    typical = [reading.places(own[index]) for index in best]
     catalog = replace(catalog, sizes=np.bincount(found.cells[public >= 0], minlength=len(paths)))
     catalog = catalog.described(numbers.tolist(), labeller.stability, labeller.centers, typical)
-    evidence = evidence_of(reading, labeller.scaling, request.expression)
-    catalog = with_known_names(with_names(catalog, evidence, rows.level_labels), table, previous, public)
+    catalog = with_names(
+        catalog, evidence_of(reading, labeller.scaling, request.expression), rows.level_labels
+    )
+    model = replace(model, catalog=with_known_names(catalog, table, previous, public))
 
     early = {key: result for key, result in job.checkpoint.stages.items() if not key.endswith(job.key)}
     given = table.neighbors, reading.given_edges, table.rows.batches, table.seeds, reading.embedding
     return Fitted(
-        replace(model, catalog=catalog),
+        model,
         rows.spread(reading),
-        reading.spread(found.codes, 0),
+        reading.spread(found.codes, 0) if found.codes.size else LateCodes(model, reading, table.fingerprint),
         None if trained.start is None else by_row(table, trained.start.numpy()),
         Groundwork(early, table.fingerprint, len(table.rows), *given),
     )

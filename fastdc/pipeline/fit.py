@@ -55,7 +55,7 @@ def fit(request: Request, reading: Reading | None = None) -> Fitted:
         else:
             trained = _train_egae(job, features, graph, start, config)
 
-        return finish(job, request, table, config, start, trained)
+        return finish(job, request, features, config, start, trained)
 
 
 def _train_mdec(
@@ -75,7 +75,13 @@ def _train_mdec(
     calibration = job.once(
         "labelling the rows", lambda: calibrate_network(network, inputs, near, start, geometry, job.seed)
     )
-    found = calibration.labeller.to(job.device).assess(table.rows, None, keep_codes=True, ranks=job.ranks)
+    calibration = replace(calibration, labeller=replace(calibration.labeller, may_round=job.bfloat16))
+    labeller, rows = calibration.labeller.to(job.device), table.rows
+    if len(inputs) == len(rows):
+        found = labeller.assess_scaled(inputs, np.argsort(table.trained), job.ranks)
+    else:  # the codes would be most of the result, so rows that are not in memory get theirs on demand
+        is_held = job.ranks.size == 1 and not isinstance(rows.matrix, np.memmap)
+        found = labeller.assess(rows, None, keep_codes=is_held, ranks=job.ranks)
     precision = "bfloat16" if job.bfloat16 else "float32"
     return Trained(calibration, found, network.start, network.history, {"precision": precision})
 

@@ -1,5 +1,6 @@
 """The largest input that a fit accepts, and what a fit will need. Nothing here reads a row."""
 
+import numpy as np
 from scipy import sparse
 
 from fastdc.data.rows import Rows
@@ -14,6 +15,7 @@ from fastdc.runtime.quota import check_memory
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 2**22
 _GRAPH_PRODUCTS = 100  # in an EGAE fit, roughly
+_RESULT_NUMBERS = 10  # for each row, besides its code
 
 
 def check_shape(rows: Rows, n_clusters: int | str) -> None:
@@ -42,8 +44,7 @@ def checked_demand(rows: Rows, edges: sparse.csr_array | None, config: Config) -
         steps = 6 * weights * network.batch_size * (network.pretrain_steps + training.max_iter)
         labelling = labelling_demand(rows, n_components, weights)
         demand = Demand(steps + labelling.multiply_adds, 4 * numbers + labelling.device_bytes)
-    on_host = 4 * (
-        8 * min(rows.n_columns, n * rows.numbers_per_row) * n_components + n * (code_size + 14)
-    )  # the axes, and the results
+    axes = 8 * min(rows.n_columns, n * rows.numbers_per_row) * n_components
+    on_host = 4 * (axes + n * (_RESULT_NUMBERS + code_size * (not isinstance(rows.matrix, np.memmap))))
     check_memory(demand.device_bytes + on_host, f"fitting {n:,} rows of {rows.n_columns:,} columns")
     return demand

@@ -32,7 +32,7 @@ def _code_size(shape: Shape) -> int:
 
 def _round(shape: Shape) -> float:
     """The steps between two refreshes. With many clusters, a step costs more and gains less."""
-    return min(shape.n_rows / 400, 0.35 * math.sqrt(shape.n_rows), 160) / (1 + shape.n_clusters / 200)
+    return min(shape.n_rows / 800, 100) / (1 + shape.n_clusters / 200)
 
 
 def _rounds(count: int, fewest: int) -> Callable[[Shape], int]:
@@ -87,14 +87,14 @@ FAST: dict[str, Any] = PAPER | {
     "embedding_dim": _code_size,
     "alpha": 10.0,
     "clustering_weight": 1.0,
-    "batch_size": lambda shape: _between(128, 2 * math.sqrt(shape.n_rows), 512) // 64 * 64,
+    "batch_size": lambda shape: _between(256, 4 * math.sqrt(shape.n_rows), 512) // 64 * 64,
     "learning_rate": 1e-2,
     "decay_share": 1.0,
-    "warm_up": 20,  # Adam's first steps are its largest, and would undo a closed-form fit
-    "pretrain_steps": _rounds(2, fewest=4),
-    "update_interval": _rounds(1, fewest=4),
+    "warm_up": 10,  # Adam's first steps are its largest, and would undo a closed-form fit
+    "pretrain_steps": _rounds(1, fewest=3),
+    "update_interval": _rounds(1, fewest=3),
     "tol": lambda shape: min(max(1e-3, 6 / shape.n_rows), 3e-3),
-    "max_iter": _rounds(3, fewest=4),
+    "max_iter": _rounds(3, fewest=3),
     "perturbation": 0.25,
     "anchor": 0.4,
 }

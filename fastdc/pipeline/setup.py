@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from fastdc.data.order import take_census
+from fastdc.data.order import Census, take_census
 from fastdc.data.rows import Rows
 from fastdc.data.tags import Tags, read_seeds, spread_within
 from fastdc.graph.given import read_neighbors
@@ -24,6 +24,7 @@ from fastdc.runtime.progress import Progress
 from fastdc.runtime.ranks import join_ranks
 
 _SAME_RESULT = ("verbose", "n_jobs", "device", "distributed")
+_COMPARED_ROWS = 100_000  # between ranks
 
 
 class Table(NamedTuple):
@@ -39,6 +40,11 @@ class Table(NamedTuple):
     @property
     def rows(self) -> Rows:
         return self.reading.rows
+
+    @property
+    def trained(self) -> np.ndarray:
+        """The places of `sample` among `rows`."""
+        return np.arange(len(self.sample)) if self.sample.row_order is None else self.sample.row_order
 
     @property
     def edges(self) -> sparse.csr_array | None:
@@ -68,7 +74,11 @@ def set_up(request: Request, reading: Reading) -> tuple[Table, Config, Job]:
     has_graph = request.neighbors is not None or edges is not None
     demand = checked_demand(rows, edges, configure(request.estimator, parameters, rows, has_graph))
 
-    census, graph = take_census(rows), request.neighbors
+    is_shared = parameters.get("distributed", False)
+    ranks, device = join_ranks(parameters["device"], rows.matrix, demand, is_shared)
+    if ranks.size > 1:
+        ranks.check_same(f"{len(rows)} {take_census(rows.spread(_COMPARED_ROWS)).fingerprint}", "rows")
+    census, graph = take_census(rows, ranks), request.neighbors
     if count != "auto" and census.n_distinct < count and not (edges is not None and edges.nnz):
         raise ValueError(f"X has {census.n_distinct} distinct rows, fewer than n_clusters={count}")
     if earlier.fingerprint == census.fingerprint and earlier.n_rows == len(rows):
@@ -79,12 +89,9 @@ def set_up(request: Request, reading: Reading) -> tuple[Table, Config, Job]:
         parameters = parameters | {"init": "smoothing" if is_egae else "graph"}
     config = configure(request.estimator, parameters, rows, has_graph or graph is not None)
     neighbors = None if graph is None else read_neighbors(graph, len(rows), max(config.graph.count, 1))
-    sample = rows if is_egae else _sample(rows.subset(census.order), config.n_samples, seeds)
+    sample = rows if is_egae else rows.subset(_sample(census, config.n_samples, seeds))
     table = Table(reading, sample, census.fingerprint, neighbors, seeds, read_past(request, reading, sample))
 
-    is_shared = parameters.get("distributed", False)
-    ranks, device = join_ranks(parameters["device"], rows.matrix, demand, is_shared)
-    ranks.check_same(census.fingerprint, "rows")
     state = parameters["random_state"]
     state = int(state.randint(2**31)) if isinstance(state, np.random.RandomState) else state
     identity = {name: value for name, value in config.values.items() if name not in _SAME_RESULT}
@@ -117,14 +124,13 @@ def _checked(seeds: Tags | None, n_clusters: int | str) -> Tags | None:
     return seeds
 
 
-def _sample(rows: Rows, count: int, seeds: Tags | None) -> Rows:
+def _sample(census: Census, count: int, seeds: Tags | None) -> np.ndarray:
     """Evenly spaced rows. Seeds are added to them, up to half as many again."""
-    if seeds is None or len(rows) <= count:
-        return rows.spread(count)
-    n_classes = len(seeds.names)
-    quotas = np.append(0, np.full(n_classes, max(count // (2 * n_classes), 1)))
-    known = spread_within(seeds.codes[rows.row_order] + 1, quotas)
-    return rows.subset(np.union1d(np.linspace(0, len(rows) - 1, count).astype(np.int64), known))
+    if seeds is None or len(census.keys) <= count:
+        return census.spread(count)
+    known, n_classes = census.in_order(np.flatnonzero(seeds.codes >= 0)), len(seeds.names)
+    quotas = np.full(n_classes, max(count // (2 * n_classes), 1))
+    return census.in_order(np.union1d(census.spread(count), known[spread_within(seeds.codes[known], quotas)]))
 
 
 def _digest(*arrays: Any) -> str:

@@ -28,9 +28,9 @@ def split(
         raise ValueError("a split needs n_clusters of 2 or more, or 'auto'")
     reading, groundwork = model.read(query), own.groundwork if own else Groundwork()
     fingerprint = take_census(reading.rows).fingerprint
-    if own and fingerprint == groundwork.fingerprint and len(own.codes) == reading.n_given:
+    if own and fingerprint == groundwork.fingerprint and len(own.rows.level_labels) == reading.n_given:
         reading = replace(reading, rows=replace(reading.rows, batches=groundwork.batches))
-        result, codes = own.rows.subset(reading.usable), own.codes[reading.usable]
+        result, codes = own.rows.subset(reading.usable), np.asarray(own.codes)[reading.usable]
     else:
         result, found = model.examine(reading, query, keep_codes=True)
         codes, own = found.codes, None

@@ -46,9 +46,9 @@ class Ranks:
 
     def share_shards(self, rows: Tensor) -> Tensor:
         """Fill in `rows`, of which each rank has computed its own shard."""
-        for rank in range(self.size if self.size > 1 else 0):
+        for rank in range(self.size if self.size > 1 and rows.numel() else 0):
             shard = self.shard(len(rows), rank)
-            _communicate(rows[shard.start : shard.stop], dist.broadcast, src=rank)
+            _communicate(rows[shard.start : shard.stop].view(torch.uint8), dist.broadcast, src=rank)
         return rows
 
     def once(self, compute: Callable[[], Result]) -> Result:

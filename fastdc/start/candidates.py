@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from fastdc.ops import nearest_center
-from fastdc.ops.kmeans import cluster_means, farthest_first, lloyd
+from fastdc.ops.components import principal_axes
+from fastdc.ops.kmeans import cluster_means, farthest_first, kmeans, lloyd
 from fastdc.start.communities import Communities
 from fastdc.start.score import quality
 from fastdc.start.space import Space
@@ -16,8 +18,10 @@ from fastdc.start.voting import adjusted_rand
 
 _CRUMB_FLOORS = (0.0, 0.25)  # the smallest group that counts as a cluster, as a share of the mean size
 _LLOYD_STEPS = 5
-_ROWS_PER_CENTER = 60  # in the sample that far-apart centres are picked from
+_ROWS_PER_CENTER = 60  # in the sample that centres are picked from
 _SAMPLED_ROWS = 2500
+_HEAD_START = 2.0
+_KMEANS_STARTS = 6
 
 
 class Candidate(NamedTuple):
@@ -47,7 +51,24 @@ def candidates(search: Search, n_clusters: int) -> list[Candidate]:
                 continue
             clusters = Communities.of(search.space, clusters.numpy())
         found.append(Candidate(kind, clusters.labels, quality(search.space, clusters)))
-    return found
+    return found + _on_leading_components(search.space, n_clusters)
+
+
+def _on_leading_components(space: Space, n_clusters: int) -> list[Candidate]:
+    """For rows that are mostly noise, as bags of words are.
+
+    Their neighbours share single words, and the graph's score rewards clusters of one word each.
+    So k-means on the few broadest directions gets a head start, which grows with the noise.
+    """
+    head_start = _HEAD_START * (space.geometry.unseen_share - 0.5)
+    if head_start <= 0 or not space.geometry.cosine or n_clusters >= space.smooth.shape[1]:
+        return []
+    points = normalize(space.smooth @ principal_axes(_sampled(space.smooth, n_clusters), n_clusters)[1])
+    centers = kmeans(_sampled(points, n_clusters), n_clusters, 0, _KMEANS_STARTS, _LLOYD_STEPS).centers
+    labels = lloyd(points, centers, _LLOYD_STEPS, rough=True).labels.numpy()
+    if np.count_nonzero(np.bincount(labels)) < n_clusters:
+        return []
+    return [Candidate("means", labels, quality(space, Communities.of(space, labels)) + head_start)]
 
 
 def choose(search: Search, entries: list[Candidate], natural: np.ndarray) -> Candidate:
@@ -77,8 +98,10 @@ def _partitions(search: Search, n_clusters: int) -> Iterator[tuple[str, Communit
     centers = cluster_means(space.points, labels, n_clusters)[0]
     yield by_means.kind, lloyd(space.points, centers, _LLOYD_STEPS, rough=True).labels
     # Centres that lie far apart suit groups of very uneven size.
-    few = space.smooth[
-        :: max(1, len(space) // max(_SAMPLED_ROWS, _ROWS_PER_CENTER * n_clusters))
-    ].contiguous()
+    few = _sampled(space.smooth, n_clusters)
     centers = lloyd(few, farthest_first(few, n_clusters), _LLOYD_STEPS, rough=True).centers
     yield by_means.kind, nearest_center(space.smooth, centers, rough=True)[0]
+
+
+def _sampled(points: Tensor, n_clusters: int) -> Tensor:
+    return points[:: max(1, len(points) // max(_SAMPLED_ROWS, _ROWS_PER_CENTER * n_clusters))].contiguous()

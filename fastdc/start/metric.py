@@ -1,12 +1,11 @@
 """Better distances, learnt without labels: a direction in which like rows differ much counts for little."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fastdc.features.metric import MANY_DIRECTIONS
-from fastdc.graph.knn import knn_graph
 from fastdc.ops.kmeans import cluster_means
+from fastdc.ops.nearest import smallest
 from fastdc.start.space import Geometry
 
 _SHRINKAGE = 0.3  # toward plain distances
@@ -17,12 +16,15 @@ _DOMINANT = 4.0  # times the next component's variance
 
 def from_neighbors(points: Tensor, geometry: Geometry, offset: int = 0) -> Tensor:
     """Whitened by the differences between neighbours, which is the linear form of MDEC's Eq. 6."""
-    stride = -(-len(points) // _ROWS)
-    few = points[offset % stride :: stride]
-    few = few[np.append(True, (few[1:] != few[:-1]).any(1))]  # rows come sorted, so copies are adjacent
+    sums = points.sum(1)  # rows come sorted, so copies are adjacent
+    distinct = torch.cat([torch.ones(1, dtype=torch.bool), sums[1:] != sums[:-1]]).nonzero()[:, 0]
+    stride = -(-len(distinct) // _ROWS)
+    few = points[distinct[offset % stride :: stride]]
     if len(few) <= _NEIGHBORS:
         return points
-    return whitened(points, (few[:, None] - few[knn_graph(few, _NEIGHBORS)[0]]).flatten(0, 1), geometry)
+    few = few - few.mean(0)
+    scores = torch.addmm(few.square().sum(1), few, few.T, alpha=-2).fill_diagonal_(torch.inf)
+    return whitened(points, (few[:, None] - few[smallest(scores, _NEIGHBORS)[1]]).flatten(0, 1), geometry)
 
 
 def with_even_noise(points: Tensor) -> Tensor:

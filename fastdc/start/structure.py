@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fastdc.features.profile import valley_depths
+from fastdc.ops.nearest import smallest
 from fastdc.runtime.state_file import storable
 from fastdc.start.space import Space
 
@@ -68,7 +69,7 @@ def _clumping(points: Tensor, cosine: bool, generator: torch.Generator) -> tuple
     cloud *= spreads / cloud.std(0).clamp_min(1e-12)
     count, floor = min(_NEIGHBORS, len(points) - 1), 1e-4 * float(spreads.norm()) + 1e-30
     own, other = (
-        torch.cdist(rows, rows).topk(count + 1, largest=False).values[:, 1:].clamp_min(floor).log()
+        smallest(torch.cdist(rows, rows).fill_diagonal_(torch.inf), count)[0].clamp_min(floor).log()
         for rows in (points, cloud)
     )
     dimension = 1 / max(float((other[:, -1:] - other[:, :-1]).mean().nan_to_num(1)), 0.01)

@@ -38,12 +38,12 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, level_labels: np.ndarray) -> "Clusters":
-        cells = level_labels[:, -1].astype(np.intp)
+        cells = level_labels[:, -1]
         cell_sizes, levels = np.bincount(cells + 1)[1:], []
-        for labels in level_labels.T.astype(np.intp):
-            owners = np.full(len(cell_sizes) + 1, -1)  # the last one gathers the noise
-            np.maximum.at(owners, cells, labels)
-            levels.append(Level(np.bincount(labels + 1)[1:], owners[:-1]))
+        some_row = np.zeros(len(cell_sizes) + 1, np.int32)  # of each cell; the last one gathers the noise
+        some_row[cells] = np.arange(len(cells), dtype=np.int32)
+        for owners in np.where(cell_sizes > 0, level_labels[some_row[:-1]].T.astype(np.intp), -1):
+            levels.append(Level(np.bincount(owners + 1, cell_sizes)[1:].astype(np.intp), owners))
         return cls(cells, cell_sizes, levels)
 
     def sample(self, budget: int) -> Sample:
@@ -52,8 +52,9 @@ class Clusters(NamedTuple):
         quotas = (budget - np.cumsum(ordered) + ordered) / np.arange(len(ordered), 0, -1)
         chances = np.append(max(quotas.max(), _FEWEST_SAMPLED) / np.maximum(self.cell_sizes, 1), 0)
         rows = np.flatnonzero(np.random.default_rng(0).random(len(self.cells)) < chances[self.cells])
-        taken = np.bincount(self.cells[rows], minlength=len(ordered))
-        return Sample(rows, self.cells[rows], self.cell_sizes / np.maximum(taken, 1))
+        cells = self.cells[rows].astype(np.intp)
+        taken = np.bincount(cells, minlength=len(ordered))
+        return Sample(rows, cells, self.cell_sizes / np.maximum(taken, 1))
 
 
 def summing(groups: np.ndarray, count: int, weights: np.ndarray) -> sparse.csr_array:
