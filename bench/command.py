@@ -1,147 +1,134 @@
-"""The command's speed beside its baselines: `python -m bench.command`.
+"""The command beside what a user would otherwise run: `python -m bench.command [--only PART ...]`.
 
-Every figure but EVoC's and the report's is the wall time of a new process, or of a step inside one.
+Every figure is the wall time of a new process. The part `huge` writes a file of 1.3 GB.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import psutil
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from bench import datasets
+from bench import datasets, large_data
+from bench.memory import private_bytes
+from bench.ratios import markdown
 
-PARTS = ("start", "npy", "parquet", "csv", "predict", "report")
+HUGE_ROWS = 20_000_000
 
-# The script that a user would otherwise write, with each step timed.
 BY_HAND = """
-import json, sys, time
-marks = [time.perf_counter()]
-import torch
-marks.append(time.perf_counter())
-import numpy as np
+import sys, numpy, pyarrow.csv, pyarrow.parquet, fastdc
 path = sys.argv[1]
 if path.endswith(".npy"):
-    X = np.load(path)
+    X = numpy.load(path)
 else:
-    if path.endswith(".csv"):
-        import duckdb
-        table = duckdb.read_csv(path).to_arrow_table()
-    else:
-        import pyarrow.parquet
-        table = pyarrow.parquet.read_table(path)
-    X = np.ascontiguousarray(np.array([column.to_numpy() for column in table.columns], np.float32).T)
-marks.append(time.perf_counter())
-from fastdc import MDEC
-marks.append(time.perf_counter())
-MDEC(10, random_state=0, verbose=False).fit(X)
-marks.append(time.perf_counter())
-print('\\n', json.dumps(np.diff(marks).tolist()))
+    table = (pyarrow.csv.read_csv if path.endswith(".csv") else pyarrow.parquet.read_table)(path)
+    X = numpy.column_stack([column.to_numpy() for column in table.columns])
+model = fastdc.load(sys.argv[2]).describe(X) if sys.argv[2:] else fastdc.MDEC(10, random_state=0).fit(X)
+"""
+
+FAISS = """
+import sys, numpy, faiss, pyarrow, pyarrow.parquet
+X, kmeans = numpy.load(sys.argv[1], mmap_mode="r"), faiss.Kmeans(64, 100)
+kmeans.train(X[:: len(X) // 25_600].astype("float32"))
+labels = [kmeans.assign(block.astype("float32"))[1] for block in numpy.array_split(X, len(X) // 65_536)]
+pyarrow.parquet.write_table(pyarrow.table({"cluster": numpy.concatenate(labels)}), sys.argv[2])
 """
 
 
-def seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+class Run(NamedTuple):
+    seconds: float
+    peak: int  # the private bytes of its largest process
 
 
-def command(*arguments: object, status: int = 0) -> float:
-    started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "fastdc", *map(str, arguments)], capture_output=True, text=True
-    )
-    if done.returncode != status:
-        raise RuntimeError(done.stderr)
-    return time.perf_counter() - started
+Comparisons = Iterator[tuple[str, Run, str, Run]]
 
 
-def show(what: str, measured: float, limit: float, basis: str = "", unit: str = "s") -> None:
-    verdict = "yes" if measured <= limit else "**no**"
-    print(f"| {what} | {measured:.2f} {unit} | {limit:.2f} {unit} | {verdict} | {basis} |", flush=True)
+def python(*arguments: object) -> Run:
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, *map(private_bytes, [process, *process.children()]))
+        time.sleep(0.02)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} ended with status {process.returncode}")
+    return Run(time.perf_counter() - began, peak)
 
 
-def start_up() -> None:
-    show("`fastdc --help`", min(command("--help") for _ in range(5)), 0.3)
-    show("a bad argument", min(command("fit", "a.csv", "-k", "many", status=2) for _ in range(5)), 0.3)
+def fastdc(*arguments: object) -> Run:
+    return python("-m", "fastdc", *arguments, "-q")
 
 
 def as_table(X: np.ndarray) -> pa.Table:
     return pa.table({f"x{number}": column for number, column in enumerate(np.ascontiguousarray(X.T))})
 
 
-def files(X: np.ndarray, folder: Path, formats: list[str]) -> None:
-    table = as_table(X)
+def start(folder: Path, data: Path) -> Comparisons:
+    rows = large_data.blobs(8, np.ones(3), 3)(np.random.default_rng(0), 300)[0]
+    csv.write_csv(as_table(rows), small := folder / "small.csv")
+    ours = min(fastdc("fit", small, "-o", folder / "labels.csv") for _ in range(5))
+    yield (
+        "fit, a CSV of 300 rows",
+        ours,
+        "`import torch`",
+        min(python("-c", "import torch") for _ in range(5)),
+    )
+
+
+def files(folder: Path, data: Path) -> Comparisons:
+    X, output, model = datasets.load("mnist", data).X, folder / "labels.csv", folder / "model.safetensors"
     np.save(folder / "data.npy", X)
-    parquet.write_table(table, folder / "data.parquet")
-    csv.write_csv(table, folder / "data.csv")
-    command("demo")  # so that no row pays for cold imports
-    for name in (f"data.{ending}" for ending in formats):
-        script = subprocess.check_output([sys.executable, "-c", BY_HAND, folder / name])
-        torch, reader, imports, fit = json.loads(script.splitlines()[-1])  # below DuckDB's progress bar
-        measured = command("fit", folder / name, "-k", 10, "-o", folder / "labels.csv")
-        basis = f"fit {fit:.2f} + `import torch` {torch:.2f} + reader {reader:.2f} + 1"
-        show(
-            f"`fastdc fit {name}`",
-            measured,
-            fit + torch + reader + 1,
-            f"{basis}; not counted: `import fastdc.MDEC`, {imports:.2f}",
+    parquet.write_table(as_table(X), folder / "data.parquet")
+    csv.write_csv(as_table(X), folder / "data.csv")
+    for path in (folder / f"data.{ending}" for ending in ("csv", "parquet", "npy")):
+        ours = fastdc("fit", path, "-k", 10, "-o", output, "--model", model)
+        yield (
+            f"fit, MNIST as {path.suffix}",
+            ours,
+            "a script that writes nothing",
+            python("-c", BY_HAND, path),
         )
+    reported = fastdc("fit", path, "-k", 10, "-o", output, "--report", folder / "report.html")
+    yield "the same with `--report`", reported, "without it", ours
+    ours = fastdc("predict", model, path, "-o", output)
+    yield "predict, MNIST", ours, "a script that writes nothing", python("-c", BY_HAND, path, model)
 
 
-def report(X: np.ndarray, folder: Path) -> None:
-    from evoc import EVoC
+def huge(folder: Path, data: Path) -> Comparisons:
+    def source() -> large_data.Source:
+        draw = large_data.blobs(64, np.ones(100))
+        return lambda rng, count: ((batch := draw(rng, count))[0] * 16, batch[1])
 
-    import fastdc
-
-    model = fastdc.MDEC(10, random_state=0, verbose=False).fit(X)
-    draw, page = fastdc.plot.report, folder / "report.html"
-    ours = seconds(lambda: draw(model, X, page))
-    vectors = X.astype(np.float32)
-    EVoC(approx_n_clusters=10).fit(vectors[:5000])  # compiles it
-    theirs = seconds(lambda: EVoC(approx_n_clusters=10).fit(vectors))
-    show(f"the report on {len(X):,} rows", ours, theirs, "warm EVoC on the same rows")
-    show("its size", page.stat().st_size / 1e6, 5, unit="MB")
-
-
-def predict(X: np.ndarray, folder: Path) -> None:
-    data, model = folder / "data.npy", folder / "model.safetensors"
-    np.save(data, X)
-    command("fit", data, "-k", 10, "--model", model)
-    script = "import sys, numpy, fastdc; fastdc.load(sys.argv[1]).describe(numpy.load(sys.argv[2]))"
-    by_hand = seconds(lambda: subprocess.run([sys.executable, "-c", script, model, data], check=True))
-    measured = command("predict", model, data, "-o", folder / "labels.csv")
-    show("`fastdc predict`", measured, by_hand, "a script that does the same and writes nothing")
-
-
-def run(X: np.ndarray, parts: Sequence[str]) -> None:
-    print("\n| what | measured | limit | met | the limit's basis |\n|---|---|---|---|---|")
-    if "start" in parts:
-        start_up()
-    with tempfile.TemporaryDirectory() as folder:
-        if formats := [part for part in parts if part in ("npy", "parquet", "csv")]:
-            files(X, Path(folder), formats)
-        if "predict" in parts:
-            predict(X, Path(folder))
-        if "report" in parts:
-            report(X, Path(folder))
+    path, output = folder / "huge.npy", folder / "labels.parquet"
+    large_data.mapped(path, source, HUGE_ROWS, "int8")
+    job, name = ("fit", path, "-k", 100, "-o", output), f"fit, {HUGE_ROWS:,} × 64 int8, K = 100"
+    yield name, fastdc(*job), "faiss's sampled k-means", python("-c", FAISS, path, output)
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2
+    shared = python(*torchrun, "-m", "fastdc", *job, "--threads", 1, "-q")
+    yield "the same on two ranks of one thread", shared, "one rank", fastdc(*job, "--threads", 1)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, default=datasets.DEFAULT_FOLDER, help="the folder with mnist.npz"
-    )
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    args = parser.parse_args()
-    run(datasets.load("mnist", args.data).X, args.only)
+    parts = {part.__name__: part for part in (start, files, huge)}
+    parser = argparse.ArgumentParser(prog="python -m bench.command", description=__doc__)
+    parser.add_argument("--data", type=Path, default=datasets.DEFAULT_FOLDER, help="the folder of mnist.npz")
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    options = parser.parse_args()
+    print(markdown(["job", "seconds", "private GB", "baseline", "its seconds"], []))
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            for job, ours, baseline, theirs in parts[name](Path(folder), options.data):
+                figures = f"{ours.seconds:.2f} | {ours.peak / 1e9:.2f} | {baseline} | {theirs.seconds:.2f}"
+                print(f"| {job} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,14 @@ import threading
 import psutil
 
 
+def private_bytes(process: psutil.Process) -> int:
+    """Resident memory, less mapped files."""
+    usage = process.memory_info()
+    return usage.rss - getattr(usage, "shared", 0)
+
+
 class PeakMemory:
-    """How far resident memory, less mapped files, rises in a `with` block. Sampled each millisecond."""
+    """How far private memory rises in a `with` block. Sampled each millisecond."""
 
     def __enter__(self) -> "PeakMemory":
         gc.collect()
@@ -17,7 +23,7 @@ class PeakMemory:
             ctypes.CDLL(None).malloc_trim(0)  # or freed pages would be reused unseen
         self._process, self._done = psutil.Process(), threading.Event()
         self._thread = threading.Thread(target=self._watch)
-        self._before, self.peak = self._resident(), 0
+        self._before, self.peak = private_bytes(self._process), 0
         self._thread.start()
         return self
 
@@ -25,12 +31,8 @@ class PeakMemory:
         self._done.set()
         self._thread.join()
 
-    def _resident(self) -> int:
-        usage = self._process.memory_info()
-        return usage.rss - getattr(usage, "shared", 0)
-
     def _watch(self) -> None:
         finished = False
         while not finished:
             finished = self._done.wait(0.001)
-            self.peak = max(self.peak, self._resident() - self._before)
+            self.peak = max(self.peak, private_bytes(self._process) - self._before)

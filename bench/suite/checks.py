@@ -29,7 +29,7 @@ def speed(core: Sets, seeds: list[int]) -> Lines:
 
     from bench.suite.peers import prepared
 
-    yield ["set", "rows", "with K", "no K", "EVoC", "EVoC / no K"]
+    yield ["set", "rows", "with K", "no K", "EVoC", "EVoC / with K", "EVoC / no K"]
     for entry, data in ((entry, data) for entry, data in core if len(data.y) >= 2000):
         X, times = prepared(entry, data), []
         EVoC().fit(X[:3000])  # it compiles for each type of input
@@ -40,7 +40,8 @@ def speed(core: Sets, seeds: list[int]) -> Lines:
                 marks.append(time.perf_counter())
             times.append(np.diff(marks))
         given, auto, peer = np.median(times, axis=0)
-        yield [entry.name, f"{len(X):,}", *(f"{value:.2f}" for value in (given, auto, peer, peer / auto))]
+        figures = given, auto, peer, peer / given, peer / auto
+        yield [entry.name, f"{len(X):,}", *(f"{value:.2f}" for value in figures)]
 
 
 def flags(core: Sets, seeds: list[int]) -> Lines:

@@ -9,7 +9,6 @@ from functools import partial
 
 import torch
 
-from bench import command
 from bench.ratios import markdown
 from bench.sweep import features, fits, readers
 from bench.sweep.timing import HEADER
@@ -35,11 +34,11 @@ PARTS: dict[str, Callable[[], None]] = {
     "fits": partial(fits.run, (*fits.SMALL, *fits.MIDDLE)),
     "large": partial(fits.run, fits.LARGE),
     "estimators": features.estimators,
+    "steering": features.steering,
     "predict": features.fitted_models,
     "neighbors": features.neighbors,
     "metrics": features.metrics,
     "readers": readers.run,
-    "command": lambda: command.run(features.USUAL.make().X, command.PARTS),
     "one-thread": partial(limited, "One thread", ONE_THREAD),
     "avx2": avx2_only,
 }

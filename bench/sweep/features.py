@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -50,6 +51,19 @@ def estimators() -> None:
         graph_model = fastdc.EGAE(10, preset=preset, verbose=False)
         fit = partial(graph_model.fit_predict, X, adjacency=adjacency)
         compare(f"EGAE, {preset}, 20,000 nodes, K = 10", fit, leiden, y)
+
+
+def steering() -> None:
+    for case in (Case(2000, 8, 3), USUAL):
+        X, y, _ = case.make()
+        model, places = fastdc.MDEC(case.n_clusters, verbose=False), np.arange(len(y))
+        plain, old = {"a plain fit": partial(model.fit, X)}, clone(model).fit(X[places % 6 > 0])
+        seeds = np.where(places % (len(y) // (5 * case.n_clusters)) == 0, y, -1)
+        for name, value in (("seeds", seeds), ("batch", places % 4), ("previous", old)):
+            compare(f"fit with `{name}`, {case}", partial(model.fit, X, **{name: value}), plain)
+        compare(f"split, {case}", partial(model.fit(X).split, X, 0), plain)
+        compare(f"merge, {case}", partial(model.merge, [0, 1]), plain)
+        compare(f"drift, {case}", partial(old.drift, X), {"`describe`": partial(old.describe, X)})
 
 
 def fitted_models() -> None:

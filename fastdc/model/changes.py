@@ -45,12 +45,17 @@ class Changes:
 
 
 def carry_over(
-    old: np.ndarray, comparison: Comparison, new: np.ndarray, live: np.ndarray, next_number: int
+    old: np.ndarray,
+    comparison: Comparison,
+    new: np.ndarray,
+    live: np.ndarray,
+    next_number: int,
+    may_split: bool = True,
 ) -> tuple[np.ndarray, Changes]:
     """Each new cluster's number, and the account of what changed.
 
     `old` and `new` label all rows, with -1 for noise. `old` uses the `live` numbers, and `new` has no gaps.
-    A cluster that succeeds no old one is numbered from `next_number` up.
+    A cluster that succeeds no old one is numbered from `next_number` up, and is new unless `may_split`.
     """
     count, live = int(new.max()) + 1, np.sort(live)
     places = np.where(old < 0, -1, live.searchsorted(old))
@@ -68,7 +73,7 @@ def carry_over(
     is_heir = (matched >= 0) & (claims[np.arange(count), matched] > 0)
     numbers = np.where(is_heir, live[matched], next_number - 1 + (~is_heir).cumsum())
 
-    is_part, parents = ~is_heir & ~is_unseen, live[shared.argmax(1)]
+    is_part, parents = ~is_heir & ~is_unseen & may_split, live[shared.argmax(1)]
     split = [
         [parent, *numbers[numbers == parent].tolist(), *numbers[is_part & (parents == parent)].tolist()]
         for parent in np.unique(parents[is_part]).tolist()
@@ -81,4 +86,4 @@ def carry_over(
         [int(numbers[heir]), *live[absorbed[heir]].tolist()] for heir in np.flatnonzero(absorbed.any(1))
     )
     vanished = live[is_gone & ~absorbed.any(0)].tolist()
-    return numbers, Changes(numbers[~is_heir & is_unseen].tolist(), split, merged, vanished)
+    return numbers, Changes(numbers[~is_heir & ~is_part].tolist(), split, merged, vanished)

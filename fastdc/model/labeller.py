@@ -153,7 +153,8 @@ class Labeller:
             yield slice(None), Encoded(nodes.whole(), nodes.unseen, codes, labels, cells)
             return
         device, rough = self.centers.device, None
-        if self.may_round and len(rows) >= MANY_ROWS and device == CPU and has_fast_bfloat16(device):
+        is_worth_it = len(rows) >= MANY_ROWS and len(self.centers) > 1 and device == CPU
+        if self.may_round and is_worth_it and has_fast_bfloat16(device):
             rough = RoughEncoder(self.encoder, self.centers, self.prototypes.means)
         for span in rows.spans(max(self.encoder.widest // (2 if rough else 1), len(self.centers)), within):
             yield span, self._encoded(*scaled(rows, span, self.scaling, device, with_unseen), rough)

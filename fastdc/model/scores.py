@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from fastdc.data.rows import NUMBERS_PER_CHUNK, spans
 from fastdc.ops import nearest_center
+from fastdc.ops.student_t import over_clusters
 from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
 
 N_TYPICAL_ROWS = 10
 _N_QUANTILES = 501
 _POWERS = (0.5, 64.0)
+_HALVINGS = 8
 
 
 class Assessment(NamedTuple):
@@ -50,16 +51,15 @@ class Confidence:
         if neighbor_labels.numel() == 0:
             return cls(spread, _POWERS[1])
         logits = cls(spread, 1.0)._logits(codes, centers)
-        observed = float(logits.gather(1, neighbor_labels).mean())
-
-        def surprise(power: float) -> float:
-            return float((power * logits).logsumexp(1).mean()) - power * observed
-
-        best = minimize_scalar(surprise, bounds=_POWERS, method="bounded", options={"xatol": 0.02})
-        return cls(spread, float(best.x))
+        observed, (low, high) = float(logits.gather(1, neighbor_labels).mean()), _POWERS
+        for _ in range(_HALVINGS):  # the likeliest power expects the logit that was observed
+            power = (low * high) ** 0.5
+            expected = over_clusters(torch.softmax, power * logits).mul_(logits).sum() / len(logits)
+            low, high = (power, high) if expected < observed else (low, power)
+        return cls(spread, (low * high) ** 0.5)
 
     def probabilities(self, codes: Tensor, centers: Tensor) -> Tensor:
-        return self._logits(codes, centers).softmax(1)
+        return over_clusters(torch.softmax, self._logits(codes, centers))
 
     def _logits(self, codes: Tensor, centers: Tensor) -> Tensor:
         origin = centers.mean(0)

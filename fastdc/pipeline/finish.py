@@ -71,7 +71,7 @@ def finish(
         "random_state": job.seed,
     }
     reading, previous = table.reading, request.previous
-    numbers, changes = cluster_numbers(table, previous, labels, count)
+    numbers, changes = cluster_numbers(table, request, labels, count)
     n_numbers = max(numbers.max() + 1, len(previous.catalog.names) if previous else 0)
     paths, chosen = labeller.levels.numbered(numbers), labeller.levels.chosen
     catalog = Catalog.unnamed(

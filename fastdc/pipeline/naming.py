@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 
+from fastdc import _core
 from fastdc.data.rows import Named, as_rows
 from fastdc.data.tags import Tags
 from fastdc.features.scaling import Scaling
@@ -16,17 +16,19 @@ from fastdc.model.changes import Changes, carry_over
 from fastdc.model.model import Model
 from fastdc.model.naming import Evidence, name_clusters
 from fastdc.model.reading import Reading
+from fastdc.pipeline.reading import Request
 from fastdc.pipeline.setup import Table
 
 
 def cluster_numbers(
-    table: Table, previous: Model | None, labels: np.ndarray, count: int
+    table: Table, request: Request, labels: np.ndarray, count: int
 ) -> tuple[np.ndarray, Changes | None]:
     """For each of the labeller's clusters. Where the classes are cluster numbers, they are used."""
     numbers = np.arange(count)
-    if previous is not None and table.past is not None:
-        old = previous.catalog
-        return carry_over(*table.past, labels.astype(np.int64), old.numbers(), len(old.names))
+    if request.previous is not None and table.past is not None:
+        old = request.previous.catalog
+        may_split = request.parameters["n_clusters"] != "auto" or table.seeds is not None
+        return carry_over(*table.past, labels.astype(np.int64), old.numbers(), len(old.names), may_split)
     classes = class_names(table.seeds, labels)
     if all(
         name.isdecimal() and str(int(name)) == name and int(name) < len(numbers) for name in classes.values()
@@ -44,8 +46,8 @@ def class_names(seeds: Tags | None, labels: np.ndarray) -> dict[int, str]:
     known = np.flatnonzero((seeds.codes >= 0) & (labels >= 0))
     shape = labels.max() + 1, len(seeds.names)
     shared = sparse.coo_array((np.ones(len(known)), (labels[known], seeds.codes[known])), shape).toarray()
-    pairs = zip(*linear_sum_assignment(-shared), strict=True)
-    return {int(cluster): seeds.names[code] for cluster, code in pairs if shared[cluster, code]}
+    pairs = enumerate(_core.hungarian(-shared))
+    return {cluster: seeds.names[code] for cluster, code in pairs if code >= 0 and shared[cluster, code]}
 
 
 def with_names(

@@ -19,6 +19,7 @@ _EVEN_WEIGHT = 0.1  # of a cluster that did not grow, beside the share by which 
 _GROWTH = 0.2  # by how much a cluster's share may well change with no new group in it
 _GUTTED = 0.05  # the share of a new group's rows that may come from the last half of an old cluster
 _STRANGE = 1.0  # a score that about one row in ten exceeds
+_SHAPE_SAY = 2.0  # the evidence for a group is at most this many times that without the sizes
 _MOST_NEW = 0.75  # of all rows, in one new group
 _DWINDLED = 0.25  # of a cluster's former share
 SURE = 6.0  # the evidence for a new group that is enough to add a cluster
@@ -73,7 +74,10 @@ class Comparison:
         in squared standard errors. Taking out an old group moves them further away.
         """
         traces, departure = self._traces(pieces, candidates.shape[1])
-        lengths = candidates.multiply(candidates @ (traces @ traces.T).toarray()).sum(axis=1)
+        # A known class may grow or go too, so the evidence is also weighed without the clusters' sizes.
+        is_shape = np.arange(len(departure)) % (self.directions.shape[1] + 2) > 0
+        views = traces, traces.multiply(is_shape).tocsr()
+        lengths = [candidates.multiply(candidates @ (view @ view.T).toarray()).sum(axis=1) for view in views]
         shape = candidates.shape[1], len(self.sizes)
         counts = candidates @ sparse.csr_array((np.ones(len(pieces)), (pieces, self.labels)), shape)
         # A group of nothing but strange rows can take a cluster's place.
@@ -81,8 +85,12 @@ class Comparison:
         is_strange = candidates @ np.bincount(pieces, is_ordinary - _GUTTED, shape[0]) < 0
         present, is_open = self.sizes, counts.sum(axis=1) < _MOST_NEW * len(pieces)
         while True:
-            gains = 2 * (candidates @ (traces @ departure)) - lengths
-            gains *= is_open & (is_strange | self._can_spare(counts, present))
+            gains, by_shape = 2 * np.array([candidates @ (view @ departure) for view in views]) - lengths
+            by_shape *= _SHAPE_SAY
+            gains = np.where(
+                self._can_spare(counts, present), np.minimum(gains, by_shape), is_strange * by_shape
+            )
+            gains *= is_open
             if gains[best := int(gains.argmax())] <= enough:
                 return
             yield best

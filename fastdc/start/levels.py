@@ -88,7 +88,7 @@ def _level_counts(space: Space, pieces: Communities, tree: Tree, count: int, mos
     gains = np.diff(explained(space, pieces, tree), prepend=0, append=0).clip(0)
     is_whole = np.append(tree.joins(pieces.graphs[0])[::-1], 1).cumsum() == 0
     is_sharp = gains[:-1] > _SHARP * np.maximum.accumulate(gains[::-1])[::-1][1:]
-    is_sharp = (is_sharp | (np.arange(len(is_whole)) == is_whole.sum()))[:most] & (numbers < len(pieces))
+    is_sharp = (is_sharp | (np.arange(len(is_whole)) == is_whole.sum()))[:most] & (2 * numbers <= len(pieces))
     is_open = (numbers > 1) & (count > 1) & (is_sharp | (supports > supports[count - 1] - _LEVEL_SHORTFALL))
     chosen = [count]
     while len(chosen) < MAX_LEVELS:

@@ -72,7 +72,16 @@ def test_fit_then_predict_on_a_differently_saved_file(run, table):
     assert out.startswith("ACC 1.000")
     assert "4 column(s): a, b, <b>, d." in err
     written = pd.read_csv("out.csv", dtype={"id": str})
-    assert list(written) == ["id", "kind", "cluster", "confidence", "outlier_score", "level_0", "level_1"]
+    assert list(written) == [
+        "id",
+        "kind",
+        "cluster",
+        "confidence",
+        "outlier_score",
+        "level_0",
+        "level_1",
+        "cluster_name",
+    ]
     assert written["id"].equals(table["id"])
 
     later = table.iloc[::-7, ::-1].rename(columns=str.upper).assign(extra=1.5)

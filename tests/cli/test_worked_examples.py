@@ -143,6 +143,19 @@ def test_report_page():
     assert all(Path(name).read_bytes().startswith(b"\x89PNG") for name in ("map.png", "training.png"))
 
 
+def test_month_example(capsys):
+    page = run_page("examples/month.md")
+    printed = capsys.readouterr().err
+    assert "fit the model clearly worse" in printed and "Cluster 9" in printed and "is new" in printed
+    labels = pd.read_csv("february_labels.csv")
+    fives = labels["digit"] == 5
+    assert (labels["cluster_name"][labels["digit"] == 0] == "zero").mean() > 0.95
+    assert (labels["cluster"][fives] == 9).mean() > 0.85 > 0.05 > (labels["cluster"][~fives] == 9).mean()
+    assert page.february.changes_["new"] == [9]
+    assert page.merged.n_clusters_ == 9 and page.divided.n_clusters_ == 11
+    assert page.divided.cluster_names_[9] == "five"
+
+
 def test_readme():
     load_wine(as_frame=True).data.to_csv("data.csv", index=False)
     page = run_page("../README.md")

@@ -35,6 +35,7 @@ np.savez(
     folder / f"{rank}.npz",
     codes=model.embedding_,
     labels=model.labels_,
+    outlier_scores=model.outlier_scores_,
     unbroken=unbroken.embedding_,
     steps=steps,
 )

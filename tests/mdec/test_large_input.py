@@ -1,10 +1,14 @@
 """Maps, samples, many clusters and limits."""
 
+import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import make_blobs
 
@@ -12,9 +16,11 @@ from bench import large_data
 from bench.reference import ops as reference
 from bench.speed.training_workloads import Training
 from fastdc import MDEC
+from fastdc.data.order import take_census
 from fastdc.data.rows import Rows
 from fastdc.mdec.algorithm1 import refresh
 from fastdc.metrics import clustering_accuracy
+from fastdc.model import labeller
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
@@ -28,6 +34,42 @@ def test_a_map_is_read_in_blocks(tmp_path, monkeypatch, dtype):
     tracemalloc.stop()
     assert max(sizes) < len(X) / 10 and peak < X.size * 4 / 3
     assert clustering_accuracy(y, labels) == 1 and np.array_equal(labels, model.labels_)
+
+
+def test_a_maps_codes_are_made_on_demand_and_never_from_changed_rows(tmp_path):
+    np.save(tmp_path / "X.npy", make_blobs(6000, 8, centers=3, random_state=0)[0])
+    X = np.load(tmp_path / "X.npy", mmap_mode="r+")
+    first, second, third = (MDEC(3, max_samples=1000, random_state=0).fit(X) for _ in range(3))
+    expected = first.transform(X)
+    np.testing.assert_array_equal(first.merge([0, 1]).embedding_, expected)
+    pickled = pickle.dumps(second)
+    X[17] += 1
+    np.testing.assert_array_equal(pickle.loads(pickled).embedding_, expected)
+    with pytest.raises(ValueError, match="X has changed since the fit"):
+        _ = third.embedding_
+
+
+@given(st.integers(1, 400), st.integers(1, 60), st.integers(1, 50), st.integers(0, 99))
+def test_the_sample_is_evenly_spaced_in_the_order_of_the_keys(n, n_values, count, seed):
+    X = np.random.default_rng(seed).integers(-n_values, n_values, (n, 1))
+    census = take_census(Rows(X))
+    sample, places = census.spread(count), np.linspace(0, n - 1, min(count, n)).astype(int)
+    assert len(set(sample)) == len(places) and census.n_distinct == len(np.unique(X))
+    np.testing.assert_array_equal(census.keys[sample], np.sort(census.keys)[places])
+
+
+@pytest.mark.parametrize("n_clusters", [1, 3, 40])
+def test_rounding_to_bfloat16_changes_no_label(monkeypatch, n_clusters):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 12)) * random.lognormal(size=(20_000, 1))  # many rows lie on borders
+    model = MDEC(n_clusters, max_samples=2000, random_state=0).fit(X)
+    model._model = replace(model._model, labeller=replace(model._model.labeller, may_round=True))
+    monkeypatch.setattr(labeller, "MANY_ROWS", 1)
+    monkeypatch.setattr(labeller, "has_fast_bfloat16", lambda device: True)
+    rough = model.describe(X)
+    np.testing.assert_array_equal(rough.labels, model.labels_)
+    np.testing.assert_array_equal(model.transform(X), model.embedding_)
+    assert (n_clusters > 1) == (0 < abs(rough.confidence - model.confidence_).max() < 0.05)
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])

@@ -77,6 +77,14 @@ def test_two_ranks_survive_a_kill_and_end_with_one_model(tmp_path, data):
     assert clustering_accuracy(data[1], first["labels"]) == 1
 
 
+def test_two_ranks_share_the_rows_outside_the_sample(tmp_path, data):
+    assert launch(tmp_path, SHORT | {"max_samples": 300, "random_state": 0}, size=2) == [0, 0]
+    first, second = np.load(tmp_path / "0.npz"), np.load(tmp_path / "1.npz")
+    assert all(np.array_equal(first[name], second[name]) for name in ("codes", "labels", "outlier_scores"))
+    assert first["outlier_scores"].mean() == pytest.approx(0.5, abs=0.1)
+    assert clustering_accuracy(data[1], first["labels"]) == 1
+
+
 class Stop(BaseException):
     pass
 
