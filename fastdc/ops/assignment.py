@@ -37,18 +37,21 @@ def assignment_summary(z: Tensor, mu: Tensor, alpha: float) -> tuple[Tensor, Ten
 
 
 class SoftAssign(torch.autograd.Function):
-    """Keeps only z and mu for the backward pass, which works Q out again."""
+    """The backward pass works Q out again, and unless they are few, the distances too."""
 
     @staticmethod
     def forward(ctx: Any, z: Tensor, mu: Tensor, alpha: float) -> Tensor:
         ctx.save_for_backward(z, mu)
-        ctx.alpha = alpha
+        ctx.alpha, ctx.kept = alpha, ()
         if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
             return kernels.soft_assign(z, mu, alpha)
         dtype, centers = result_dtype(z, mu), mu.double()
 
-        def assignments(z: Tensor) -> Results:
-            return (assign(squared_distances(z.double(), centers, dtype), alpha)[0],), ()
+        def assignments(block: Tensor) -> Results:
+            distances = squared_distances(block.double(), centers, dtype)
+            if block is z:
+                ctx.kept = (distances.clone(),)
+            return (assign(distances, alpha)[0],), ()
 
         (q,), _ = by_row_blocks(assignments, max(mu.shape), z)
         return q
@@ -62,14 +65,15 @@ class SoftAssign(torch.autograd.Function):
             return dz, dmu, None
         centers = mu.double()
 
-        def gradients(z: Tensor, dq: Tensor) -> Results:
+        def gradients(z: Tensor, dq: Tensor, kept: Tensor | None = None) -> Results:
             z = z.double()
-            q, inverse = assign(squared_distances(z, centers, dq.dtype), alpha)
+            distances = squared_distances(z, centers, dq.dtype) if kept is None else kept.clone()
+            q, inverse = assign(distances, alpha)
             # Eqs. 11 and 12 hold for any loss, with −∂loss/∂log q = −q dq in place of p.
             p = q * dq
             weights = p.addcmul_(q, p.sum(1, keepdim=True), value=-1).mul_(inverse)
             dz, dmu = pull(weights, z, centers, -(alpha + 1))
             return (dz,), (dmu,)
 
-        (dz,), (dmu,) = by_row_blocks(gradients, max(mu.shape), z, dq)
+        (dz,), (dmu,) = by_row_blocks(gradients, max(mu.shape), z, dq, *ctx.kept)
         return dz, dmu, None

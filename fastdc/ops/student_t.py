@@ -42,6 +42,6 @@ def pull(weights: Tensor, z: Tensor, mu: Tensor, scale: float) -> tuple[Tensor, 
     """`scale` times Σ_j w_ij (z_i − μ_j) and Σ_i w_ij (μ_j − z_i): the form of Eqs. 11 and 12."""
     w = weights.double()
     # Both products are taken transposed: BLAS is up to twice as fast when the short side, d, comes first.
-    dz = (z * w.sum(1, keepdim=True)).sub_(torch.mm(mu.T, w.T).T)
-    dmu = (mu * w.sum(0).unsqueeze(1)).sub_(torch.mm(z.T, w).T)
-    return dz.to(weights.dtype).mul_(scale), dmu.to(weights.dtype).mul_(scale)
+    dz = torch.addmm(z.T * w.sum(1), mu.T, w.T, beta=scale, alpha=-scale).T
+    dmu = torch.addmm(mu.T * w.sum(0), z.T, w, beta=scale, alpha=-scale).T
+    return weights.new_empty(z.shape).copy_(dz), weights.new_empty(mu.shape).copy_(dmu)
