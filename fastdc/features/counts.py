@@ -7,11 +7,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.data.blocks import Block, sparsify
+from fastdc.data.blocks import Block, sparsify, with_values
 from fastdc.runtime.state_file import storable
 
 N_VARIABLE_GENES = 2000
 _GENES_PER_BIN = 500
+_DEPTH = 10_000.0  # the field's usual total; at a shallow sample's own, log1p leaves rare genes little say
+_MOST_INFLATION = 3.0  # times the median total, or a small panel would say only which genes were seen
 
 
 @storable
@@ -24,11 +26,16 @@ class Counts:
     def fit(cls, block: Block) -> "Counts":
         counts = _as_counts(block)
         totals = counts.sum(axis=1)
-        depth = float(np.median(totals[totals > 0])) if totals.any() else 1.0
-        return cls(depth, torch.from_numpy(_variable_genes(_at_depth(counts, depth))))
+        median = float(np.median(totals[totals > 0])) if totals.any() else 1.0
+        depth = min(_DEPTH, _MOST_INFLATION * median)
+        return cls(depth, torch.from_numpy(_variable_genes(_at_depth(counts, totals, depth))))
 
     def apply(self, block: Block) -> sparse.csr_array:
-        return _at_depth(_as_counts(block), self.depth)[:, self.genes.numpy()].log1p()
+        counts = _as_counts(block)
+        kept = counts if len(self.genes) == counts.shape[1] else counts[:, self.genes.numpy()]
+        values = _at_depth(kept, counts.sum(axis=1), self.depth)
+        np.log1p(values.data, out=values.data)
+        return values
 
 
 def _as_counts(block: Block) -> sparse.csr_array:
@@ -38,18 +45,19 @@ def _as_counts(block: Block) -> sparse.csr_array:
     return counts.astype(np.float32, copy=False)
 
 
-def _at_depth(counts: sparse.csr_array, depth: float) -> sparse.csr_array:
-    totals = counts.sum(axis=1)
-    return sparse.diags_array(depth / np.where(totals > 0, totals, 1), dtype=np.float32) @ counts
+def _at_depth(counts: sparse.csr_array, totals: np.ndarray, depth: float) -> sparse.csr_array:
+    factors = (depth / np.where(totals > 0, totals, 1)).astype(np.float32)
+    return with_values(counts, counts.data * factors.repeat(np.diff(counts.indptr)))
 
 
 def _variable_genes(counts: sparse.csr_array) -> np.ndarray:
     """The genes whose variance-to-mean ratio stands out most among genes of a similar mean."""
-    mean = counts.mean(axis=0, dtype=np.float64)
+    n, width = counts.shape
+    mean = np.bincount(counts.indices, counts.data, width) / n
     seen = np.flatnonzero(mean > 0)
     if len(seen) <= N_VARIABLE_GENES:
         return seen if len(seen) else np.arange(len(mean))
-    variance = counts.power(2).mean(axis=0, dtype=np.float64) - mean**2
+    variance = np.bincount(counts.indices, np.square(counts.data, dtype=np.float64), width) / n - mean**2
     by_mean = seen[np.argsort(mean[seen], kind="stable")]
     dispersion = np.log(np.maximum(variance[by_mean] / mean[by_mean], 1e-6))
     bins = np.array_split(dispersion, len(seen) // _GENES_PER_BIN)
