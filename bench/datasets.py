@@ -22,6 +22,18 @@ class Dataset(NamedTuple):
         return len(np.unique(self.y))
 
 
+class Batched(Dataset):
+    """Rows from several batches. It unpacks into the same three values as any other set."""
+
+    batch: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, y: np.ndarray, batch: np.ndarray) -> "Batched":
+        data = cls(X, y)
+        data.batch = batch
+        return data
+
+
 def load(name: str, folder: Path = DEFAULT_FOLDER) -> Dataset:
     """Read one set as stored. "digits" is scikit-learn's and needs no folder."""
     if name == "digits":
@@ -37,7 +49,7 @@ def load(name: str, folder: Path = DEFAULT_FOLDER) -> Dataset:
         else:
             X = None
         if "edges" not in file:
-            return Dataset(X, y)
+            return Batched.of(X, y, file["batch"]) if "batch" in file else Dataset(X, y)
         edges = file["edges"]
     one_way = sparse.csr_array((np.ones(len(edges), np.float32), tuple(edges.T)), (len(y), len(y)))
     return Dataset(X, y, one_way + one_way.T)

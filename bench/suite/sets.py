@@ -54,8 +54,9 @@ def fit(entry: Entry, data: Dataset, n_clusters: int | str, seed: int, **paramet
     preset = (EGAE_PRESETS if is_graph else MDEC_PRESETS)[public.get("preset", "fast")]
     if unknown := parameters.keys() - preset.keys():
         raise ValueError(f"neither the estimator nor its preset has {sorted(unknown)}")
+    beside = {"adjacency": data.adjacency} if is_graph else {"batch": getattr(data, "batch", None)}
     with mock.patch.dict(preset, parameters):
-        return model.set_params(**public).fit(data.X, **({"adjacency": data.adjacency} if is_graph else {}))
+        return model.set_params(**public).fit(data.X, **beside)
 
 
 def ari(y: np.ndarray, labels: np.ndarray) -> float:

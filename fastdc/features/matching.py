@@ -1,0 +1,174 @@
+"""How far each part of a batch lies from the same kind of row in a reference.
+
+Both sides are cut into small pieces, and pieces that are each other's nearest are partners, as in Haghverdi
+et al.'s mutual nearest neighbours. A piece without a partner only moves along with the pieces around it.
+All gaps here are squared distances.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fastdc.ops.kmeans import cluster_sums
+from fastdc.ops.nearest import nearest_center
+
+FEWEST_ROWS = 5  # a mean of fewer would give its rows away
+_LLOYD_STEPS = 4
+_MATCHING_STEPS = 3
+_MOST_PARTNERS = 3
+_PIECES_FOR_A_PARTNER = 8  # among fewer pieces, the second nearest is often of another kind
+_ADJACENT = 1.5  # times the usual gap between a piece and the next one of its own side
+_WIDE_GAP = 2.0  # times the usual gap between partners
+_OWN_EFFECT = 0.3  # what one kind of row may add to the common shift, as a share of its square
+_LEAST_COSINE = 0.3  # between partners, as seen from the reference's mean
+_ALONG_SHIFT = 0.3  # what is left of distances in the shift's direction
+_CORNER = 0.35  # of the reference's variance
+_SIGNAL_RATIOS = torch.tensor([0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0], dtype=torch.float64)
+_TINY = 1e-12
+
+
+class Pieces(NamedTuple):
+    """Small groups of like rows. Their means have little of a single row's noise."""
+
+    centers: Tensor
+    sizes: Tensor
+
+    @property
+    def mean(self) -> Tensor:
+        return self.sizes @ self.centers / self.sizes.sum()
+
+    @property
+    def variance(self) -> Tensor:
+        return self.sizes @ (self.centers - self.mean).square().sum(1) / self.sizes.sum()
+
+    def subset(self, mask: Tensor) -> "Pieces":
+        return Pieces(self.centers[mask], self.sizes[mask])
+
+    def merged(self, count: int, seed: int) -> "Pieces":
+        """At most `count` pieces, by a few steps of weighted k-means from a start that ignores the order."""
+        if count >= len(self.sizes):
+            return self
+        mean = self.mean
+        points, line = (
+            self.centers - mean,
+            torch.randn(len(mean), generator=torch.Generator().manual_seed(seed)),
+        )
+        centers = points[
+            (points @ line).argsort()[(2 * torch.arange(count) + 1) * len(points) // (2 * count)]
+        ]
+        for _ in range(_LLOYD_STEPS):
+            owners = nearest_center(points, centers, rough=True)[0]
+            sizes = torch.bincount(owners, self.sizes)
+            sums = cluster_sums(points * self.sizes[:, None], owners, len(sizes))
+            centers, sizes = sums[sizes > 0] / sizes[sizes > 0, None], sizes[sizes > 0]
+        return Pieces(centers + mean, sizes)
+
+    def fit_to_store(self, seed: int) -> "Pieces":
+        """Only pieces of several rows. There is at least one, if there are that many rows."""
+        pieces = self.merged(max(1, int(self.sizes.sum()) // FEWEST_ROWS), seed)
+        return pieces.subset(pieces.sizes >= FEWEST_ROWS)
+
+
+def batch_effects(batch: Pieces, reference: Pieces) -> Tensor:
+    """What to subtract from each piece of `batch`: nothing, if it shares too little with the reference."""
+    nothing = torch.zeros_like(batch.centers)
+    if len(reference.sizes) == 0:
+        return nothing
+    origin = reference.mean
+    batch, reference = (Pieces(side.centers - origin, side.sizes) for side in (batch, reference))
+    # Equal means are a good start where both sides hold the same kinds, and a bad one elsewhere.
+    runs = (_common_shift(batch, reference, start) for start in (torch.zeros_like(origin), batch.mean))
+    shift = min(runs, key=lambda run: run[1])[0]
+
+    landmarks = _flattened(reference.centers, shift)
+    within_batch, within_reference = (gaps_between(side.centers, side.centers) for side in (batch, reference))
+    spacings = _spacing(within_batch), _spacing(within_reference)
+    plausible = _plausible(_flattened(batch.centers - shift, shift), landmarks, shift, max(spacings))
+    near_in_batch = within_batch <= _ADJACENT * spacings[0]
+    near_in_reference = within_reference <= _ADJACENT * spacings[1]
+    likeness = (-within_batch / within_batch.mean().clamp_min(_TINY)).exp()
+
+    effects = shift.expand_as(nothing)
+    for _ in range(_MATCHING_STEPS):
+        gaps = gaps_between(_flattened(batch.centers - effects, shift), landmarks)
+        # A piece's partners must all be neighbours, or two kinds would be drawn on to one.
+        is_one_kind = near_in_batch[:, gaps.argmin(0)] & near_in_reference[gaps.argmin(1)]
+        pairs = _mutual(gaps) & plausible & is_one_kind
+        if batch.sizes[pairs.any(1)].sum() < FEWEST_ROWS:
+            return nothing
+        effects = _smoothed(*_offsets(pairs, batch, reference), likeness)
+
+    # Any one kind can be laid on any other, so a long way to a single corner of the reference proves nothing.
+    is_cornered = reference.subset(pairs.any(0)).variance < _CORNER * reference.variance
+    return nothing if is_cornered and shift.square().sum() > reference.variance else effects
+
+
+def gaps_between(points: Tensor, others: Tensor) -> Tensor:
+    products = torch.addmm(others.square().sum(1), points, others.T, alpha=-2)
+    return products.add_(points.square().sum(1, keepdim=True)).clamp_min_(0)
+
+
+def _common_shift(batch: Pieces, reference: Pieces, shift: Tensor) -> tuple[Tensor, float]:
+    """One shift for the whole batch, improved from the given one, and how far apart it leaves the sides."""
+    for _ in range(_MATCHING_STEPS):
+        gaps = gaps_between(batch.centers - shift, reference.centers)
+        offsets, weights = _offsets(_mutual(gaps) & (gaps <= _WIDE_GAP * _usual_gap(gaps)), batch, reference)
+        shift = weights @ offsets / weights.sum()
+    gaps = gaps_between(batch.centers - shift, reference.centers)
+    return shift, float(gaps.amin(1).sqrt().mean() + gaps.amin(0).sqrt().mean())
+
+
+def _flattened(points: Tensor, shift: Tensor) -> Tensor:
+    """Kinds differ most in how far the batch moves them, so that direction says little about the kind."""
+    direction = shift / shift.norm().clamp_min(_TINY)
+    return points - (1 - _ALONG_SHIFT) * (points @ direction).outer(direction)
+
+
+def _plausible(points: Tensor, landmarks: Tensor, shift: Tensor, spacing: Tensor) -> Tensor:
+    """Which pairs may be of one kind. Kinds that only one side has can be each other's nearest too."""
+    gaps, extents = gaps_between(points, landmarks), points.norm(dim=1).outer(landmarks.norm(dim=1))
+    is_usual = gaps <= _WIDE_GAP * _usual_gap(gaps) + _OWN_EFFECT * extents.clamp_max(shift.square().sum())
+    return is_usual & (gaps <= (2 * (1 - _LEAST_COSINE) * extents).clamp_min(_ADJACENT * spacing))
+
+
+def _spacing(within: Tensor) -> Tensor:
+    return within.topk(min(2, len(within)), largest=False).values[:, -1].median()
+
+
+def _usual_gap(gaps: Tensor) -> Tensor:
+    return gaps.amin(1)[_mutual(gaps).any(1)].median()
+
+
+def _mutual(gaps: Tensor) -> Tensor:
+    """Pairs that are among each other's nearest. The side with more pieces gives more partners."""
+    n_pieces, n_landmarks = gaps.shape
+    fewer = min(gaps.shape)
+    count = min(_MOST_PARTNERS, -(-fewer // _PIECES_FOR_A_PARTNER))
+    for_piece = gaps.topk(count * n_landmarks // fewer, 1, largest=False).values[:, -1:]
+    for_landmark = gaps.topk(count * n_pieces // fewer, 0, largest=False).values[-1:]
+    return gaps <= torch.minimum(for_piece, for_landmark)
+
+
+def _offsets(pairs: Tensor, batch: Pieces, reference: Pieces) -> tuple[Tensor, Tensor]:
+    """Each piece's offset from its partners' mean, and the precision of that, which is 0 without partners."""
+    shares = pairs * reference.sizes
+    totals = shares.sum(1)
+    targets = shares @ reference.centers / totals.clamp_min(1)[:, None]
+    return batch.centers - targets, totals * batch.sizes / (totals + batch.sizes)
+
+
+def _smoothed(offsets: Tensor, weights: Tensor, likeness: Tensor) -> Tensor:
+    """Gaussian process regression around the mean offset.
+
+    The likeliest ratio of signal to noise is taken, so offsets that are only noise leave one shift for all.
+    """
+    known, mean = weights > 0, weights @ offsets / weights.sum()
+    roots = (weights[known] / weights[known].mean()).sqrt().double()[:, None]
+    across = likeness[:, known] * roots.T
+    spectrum, axes = torch.linalg.eigh(across[known] * roots)
+    scores = axes.T @ ((offsets[known] - mean) * roots)
+    variances = 1 + _SIGNAL_RATIOS[:, None] * spectrum.clamp_min(0)
+    noise = (scores.square().sum(1) / variances).sum(1).clamp_min(_TINY)
+    best = (noise.log() + variances.log().mean(1)).argmin()
+    return mean + (across @ (axes @ (scores * (_SIGNAL_RATIOS[best] / variances[best])[:, None]))).float()
