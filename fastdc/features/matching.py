@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fastdc.ops.kmeans import cluster_sums
-from fastdc.ops.nearest import nearest_center
+from fastdc.ops.nearest import nearest_center, row_argmin
 
 FEWEST_ROWS = 5  # a mean of fewer would give its rows away
 _LLOYD_STEPS = 4
@@ -19,6 +19,8 @@ _MATCHING_STEPS = 3
 _MOST_PARTNERS = 3
 _PIECES_FOR_A_PARTNER = 8  # among fewer pieces, the second nearest is often of another kind
 _ADJACENT = 1.5  # times the usual gap between a piece and the next one of its own side
+_PIECES_FOR_REACH = 100
+_ROUNDING = 1e-5  # of a squared length: the error in a gap
 _WIDE_GAP = 2.0  # times the usual gap between partners
 _OWN_EFFECT = 0.3  # what one kind of row may add to the common shift, as a share of its square
 _LEAST_COSINE = 0.3  # between partners, as seen from the reference's mean
@@ -82,19 +84,19 @@ def batch_effects(batch: Pieces, reference: Pieces) -> Tensor:
     shift = min(runs, key=lambda run: run[1])[0]
 
     landmarks = _flattened(reference.centers, shift)
-    within_batch, within_reference = (gaps_between(side.centers, side.centers) for side in (batch, reference))
-    spacings = _spacing(within_batch), _spacing(within_reference)
-    plausible = _plausible(_flattened(batch.centers - shift, shift), landmarks, shift, max(spacings))
-    near_in_batch = within_batch <= _ADJACENT * spacings[0]
-    near_in_reference = within_reference <= _ADJACENT * spacings[1]
+    reach, landmark_reach = _reach(batch.centers), _reach(reference.centers)
+    plausible = _plausible(
+        _flattened(batch.centers - shift, shift), landmarks, shift, max(reach, landmark_reach)
+    )
+    within_batch = gaps_between(batch.centers, batch.centers)
     likeness = (-within_batch / within_batch.mean().clamp_min(_TINY)).exp()
 
     effects = shift.expand_as(nothing)
     for _ in range(_MATCHING_STEPS):
         gaps = gaps_between(_flattened(batch.centers - effects, shift), landmarks)
         # A piece's partners must all be neighbours, or two kinds would be drawn on to one.
-        is_one_kind = near_in_batch[:, gaps.argmin(0)] & near_in_reference[gaps.argmin(1)]
-        pairs = _mutual(gaps) & plausible & is_one_kind
+        pairs = _mutual(gaps) & plausible & (within_batch <= reach)[:, row_argmin(gaps.T)]
+        pairs &= gaps_between(reference.centers[row_argmin(gaps)], reference.centers) <= landmark_reach
         if batch.sizes[pairs.any(1)].sum() < FEWEST_ROWS:
             return nothing
         effects = _smoothed(*_offsets(pairs, batch, reference), likeness)
@@ -113,7 +115,8 @@ def _common_shift(batch: Pieces, reference: Pieces, shift: Tensor) -> tuple[Tens
     """One shift for the whole batch, improved from the given one, and how far apart it leaves the sides."""
     for _ in range(_MATCHING_STEPS):
         gaps = gaps_between(batch.centers - shift, reference.centers)
-        offsets, weights = _offsets(_mutual(gaps) & (gaps <= _WIDE_GAP * _usual_gap(gaps)), batch, reference)
+        pairs = _mutual(gaps)
+        offsets, weights = _offsets(pairs & (gaps <= _WIDE_GAP * _usual(gaps, pairs)), batch, reference)
         shift = weights @ offsets / weights.sum()
     gaps = gaps_between(batch.centers - shift, reference.centers)
     return shift, float(gaps.amin(1).sqrt().mean() + gaps.amin(0).sqrt().mean())
@@ -125,19 +128,23 @@ def _flattened(points: Tensor, shift: Tensor) -> Tensor:
     return points - (1 - _ALONG_SHIFT) * (points @ direction).outer(direction)
 
 
-def _plausible(points: Tensor, landmarks: Tensor, shift: Tensor, spacing: Tensor) -> Tensor:
+def _plausible(points: Tensor, landmarks: Tensor, shift: Tensor, reach: float) -> Tensor:
     """Which pairs may be of one kind. Kinds that only one side has can be each other's nearest too."""
     gaps, extents = gaps_between(points, landmarks), points.norm(dim=1).outer(landmarks.norm(dim=1))
-    is_usual = gaps <= _WIDE_GAP * _usual_gap(gaps) + _OWN_EFFECT * extents.clamp_max(shift.square().sum())
-    return is_usual & (gaps <= (2 * (1 - _LEAST_COSINE) * extents).clamp_min(_ADJACENT * spacing))
+    by_others = _WIDE_GAP * _usual(gaps, _mutual(gaps)) + _OWN_EFFECT * extents.clamp_max(shift @ shift)
+    by_angle = (2 * (1 - _LEAST_COSINE) * extents).clamp_min(reach)
+    return gaps <= torch.minimum(by_others, by_angle)
 
 
-def _spacing(within: Tensor) -> Tensor:
-    return within.topk(min(2, len(within)), largest=False).values[:, -1].median()
+def _reach(centers: Tensor) -> float:
+    """The gap within which two pieces of one side are neighbours."""
+    gaps = gaps_between(centers[:: -(-len(centers) // _PIECES_FOR_REACH)], centers)
+    spacing = gaps.topk(min(2, len(centers)), largest=False).values[:, -1].median()
+    return float(_ADJACENT * spacing + _ROUNDING * centers.square().sum(1).max())
 
 
-def _usual_gap(gaps: Tensor) -> Tensor:
-    return gaps.amin(1)[_mutual(gaps).any(1)].median()
+def _usual(gaps: Tensor, pairs: Tensor) -> Tensor:
+    return gaps.amin(1)[pairs.any(1)].median()
 
 
 def _mutual(gaps: Tensor) -> Tensor:

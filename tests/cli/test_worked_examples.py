@@ -84,25 +84,39 @@ def test_embeddings_example(monkeypatch):
 
 
 def test_single_cell_example():
-    adata, kinds = cells(0)
-    folder = Path("filtered_feature_bc_matrix")
+    def donor(seed):
+        adata = cells(seed)[0]
+        factors = np.random.default_rng(seed).choice([1, 1, 4], 90).astype(np.float32)
+        adata.X = sparse.csr_matrix(adata.X.multiply(factors))
+        adata.obs["donor"] = f"donor{seed}"
+        return adata
+
+    kinds, folder = cells(0)[1], Path("filtered_feature_bc_matrix")
+    adata = anndata.concat([donor(0), donor(1)], index_unique="-")
+    adata.obsm["X_scVI"] = np.random.default_rng(0).normal(9 * np.eye(10)[np.tile(kinds, 2)])
+    adata.write_h5ad("donors.h5ad")
+    donor(2)[:, ::-1].copy().write_h5ad("new_donor.h5ad")
     folder.mkdir()
-    scipy.io.mmwrite(folder / "matrix.mtx", adata.X.T)
+    scipy.io.mmwrite(folder / "matrix.mtx", donor(9).X.T)
     (folder / "barcodes.tsv").write_text("".join(f"AC{cell}-1\n" for cell in range(180)))
     (folder / "features.tsv").write_text("".join(f"E\t{gene}\tGene Expression\n" for gene in adata.var_names))
-    cells(1)[0][:, ::-1].copy().write_h5ad("other_sample.h5ad")
-    adata.obsm["X_pca_harmony"] = np.random.default_rng(0).normal(9 * np.eye(10)[kinds])
-    adata.write_h5ad("integrated.h5ad")
 
     page = run_page("examples/single-cell.md")
-    assert page.adata.obs_names[1] == "AC1-1"
-    assert (page.adata.X != adata.X).nnz == 0
+    clustered, mapped = anndata.read_h5ad("clustered.h5ad"), pd.read_csv("donor9.csv")
+    assert (page.adata.X != adata.X).nnz == (clustered.X != adata.X).nnz == 0
     assert page.model.scale == fastdc.load("cells.safetensors").scale == "counts"
-    assert page.other.obs["fastdc"].tolist() == page.adata.obs["cluster"].tolist()
-    integrated = anndata.read_h5ad("integrated_clusters.h5ad")
-    for labels in (page.adata.obs["fastdc"], page.merged.obs["cell_group"], integrated.obs["cluster"]):
+    assert page.sample.obs["fastdc_name"].tolist() == page.adata.obs["fastdc_name"].tolist()[:180]
+    assert mapped["cluster"].astype(str).tolist() == clustered.obs["cluster"].tolist()[:180]
+    assert mapped.iloc[1, 0] == "AC1-1"
+    for labels in (page.adata.obs["fastdc"], page.adata.obs["scvi_cluster"], clustered.obs["cluster"]):
         assert labels.cat.categories.tolist() == ["0", "1", "2"]
-        assert clustering_accuracy(kinds, labels) == 1
+        assert clustering_accuracy(np.tile(kinds, 2), labels) == 1
+    for names in (
+        page.markers["name"],
+        pd.read_csv("markers.csv")["name"],
+        page.adata.obs["scvi_cluster_name"],
+    ):
+        assert all("GENE" in name for name in names)
     np.testing.assert_array_equal(page.adata.obsm["X_fastdc"], page.model.embedding_)
 
 
