@@ -25,7 +25,9 @@ _WIDE_GAP = 2.0  # times the usual gap between partners
 _OWN_EFFECT = 0.3  # what one kind of row may add to the common shift, as a share of its square
 _LEAST_COSINE = 0.3  # between partners, as seen from the reference's mean
 _ALONG_SHIFT = 0.3  # what is left of distances in the shift's direction
+_TOLL = 0.1  # on a shift's length: of two that fit about as well, the shorter wins
 _CORNER = 0.35  # of the reference's variance
+_LONG_WAY = 0.3  # of the gap from that corner to the reference's far side
 _SIGNAL_RATIOS = torch.tensor([0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0], dtype=torch.float64)
 _TINY = 1e-12
 
@@ -100,10 +102,7 @@ def batch_effects(batch: Pieces, reference: Pieces) -> Tensor:
         if batch.sizes[pairs.any(1)].sum() < FEWEST_ROWS:
             return nothing
         effects = _smoothed(*_offsets(pairs, batch, reference), likeness)
-
-    # Any one kind can be laid on any other, so a long way to a single corner of the reference proves nothing.
-    is_cornered = reference.subset(pairs.any(0)).variance < _CORNER * reference.variance
-    return nothing if is_cornered and shift.square().sum() > reference.variance else effects
+    return nothing if _is_far_fetched(shift, reference.subset(pairs.any(0)), reference) else effects
 
 
 def gaps_between(points: Tensor, others: Tensor) -> Tensor:
@@ -112,14 +111,14 @@ def gaps_between(points: Tensor, others: Tensor) -> Tensor:
 
 
 def _common_shift(batch: Pieces, reference: Pieces, shift: Tensor) -> tuple[Tensor, float]:
-    """One shift for the whole batch, improved from the given one, and how far apart it leaves the sides."""
+    """One shift for the whole batch, improved from the given one, and how badly it fits."""
     for _ in range(_MATCHING_STEPS):
         gaps = gaps_between(batch.centers - shift, reference.centers)
         pairs = _mutual(gaps)
         offsets, weights = _offsets(pairs & (gaps <= _WIDE_GAP * _usual(gaps, pairs)), batch, reference)
         shift = weights @ offsets / weights.sum()
     gaps = gaps_between(batch.centers - shift, reference.centers)
-    return shift, float(gaps.amin(1).sqrt().mean() + gaps.amin(0).sqrt().mean())
+    return shift, float(gaps.amin(1).sqrt().mean() + _TOLL * shift.norm())
 
 
 def _flattened(points: Tensor, shift: Tensor) -> Tensor:
@@ -134,6 +133,12 @@ def _plausible(points: Tensor, landmarks: Tensor, shift: Tensor, reach: float) -
     by_others = _WIDE_GAP * _usual(gaps, _mutual(gaps)) + _OWN_EFFECT * extents.clamp_max(shift @ shift)
     by_angle = (2 * (1 - _LEAST_COSINE) * extents).clamp_min(reach)
     return gaps <= torch.minimum(by_others, by_angle)
+
+
+def _is_far_fetched(shift: Tensor, partners: Pieces, reference: Pieces) -> bool:
+    """Any one kind can be laid on any other, so a long way to one corner of the reference proves nothing."""
+    span = gaps_between(partners.mean[None], reference.centers).max()
+    return bool(partners.variance < _CORNER * reference.variance and shift @ shift > _LONG_WAY * span)
 
 
 def _reach(centers: Tensor) -> float:

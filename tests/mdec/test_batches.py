@@ -177,7 +177,7 @@ def test_without_a_batch_effect_rows_hardly_move_and_one_batch_stays_put():
 
 
 def test_a_hundred_small_batches_meet_in_a_reference_of_bounded_size():
-    points, y, codes, clean = blobs([range(4)] * 100, size=5)
+    points, _, codes, clean = blobs([range(4)] * 100, size=5)
     batches = fitted(points, codes)
     errors = batches.apply(points, codes) - clean
     assert (errors - errors.mean(0)).norm(dim=1).mean() < 1.5  # from 8
