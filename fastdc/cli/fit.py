@@ -92,7 +92,6 @@ def run(args: Namespace, console: Console) -> None:
             title=(args.data or args.edges).absolute().name,
             row_info={name: source.carried[name] for name in order},
             notes=[used, *source.notes, *source.doubts, *scores],
-            adjacency=graph.get("adjacency"),
         )
     written = args.output, args.model, args.summary, args.report
     console.say(f"Wrote {', '.join(str(path) for path in written if path)}.")

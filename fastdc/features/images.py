@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, JpegImagePlugin
+from PIL import Image, ImageOps
 
 
 def open_picture(path: Path, side: int) -> Image.Image:
@@ -15,14 +15,11 @@ def open_picture(path: Path, side: int) -> Image.Image:
     if not path.is_file():  # opening a pipe would wait for ever
         raise FileNotFoundError(f"{path} is not a file")
     try:
-        with path.open("rb") as file:
-            is_jpeg = file.peek(3).startswith(b"\xff\xd8\xff")
-            # Image.open refuses 200 megapixels, which phones now take, and which a draft makes small.
-            picture = JpegImagePlugin.JpegImageFile(file) if is_jpeg else Image.open(file)
-            if picture.format == "EPS":
+        with Image.open(path) as stored:
+            if stored.format == "EPS":
                 raise ValueError("it is a PostScript program")
-            picture.draft("RGB", (side, side))
-            picture = _as_rgb(ImageOps.exif_transpose(picture))
+            stored.draft("RGB", (side, side))  # a JPEG is then decoded at a fraction of its size
+            picture = _as_rgb(ImageOps.exif_transpose(stored))
     except Exception as error:  # decoders raise many kinds
         raise OSError(f"cannot read {path} as a picture: {error}") from error
     shrink = min(side / min(picture.size), 1)

@@ -15,9 +15,9 @@ def clusters(model: Any, X: Any = None, *, ax: Any = None) -> Any:
     """Draw a 2-d map of up to 20,000 fitted rows, coloured by cluster, and return the axes.
 
     Given `X`, the rows that `model` was fitted on, the map shows the data, and overlap is real.
-    Without it the map shows `embedding_`, in which training has pulled the clusters apart.
+    Without it, and for a graph, the map shows `embedding_`, in which training has pulled the clusters apart.
     """
-    shown = view.map_of(model, X)
+    shown = view.map_of(model, view.reading_of(model, X))
     ax = _axes(ax, (7, 7))
     from matplotlib.patheffects import withStroke
 

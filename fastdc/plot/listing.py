@@ -31,7 +31,7 @@ class Level(NamedTuple):
 
 def main_level(model: Any) -> int:
     """The level of `labels_`."""
-    return [np.array_equal(labels, model.labels_) for labels in model.level_labels_.T].index(True)
+    return model._model.catalog.chosen
 
 
 def levels_of(model: Any, shown: view.Map) -> list[Level]:
@@ -54,9 +54,9 @@ def _level(model: Any, shown: view.Map, level: int, is_main: bool) -> Level:
     fitted = view.typical_rows(model) if is_main else None
     confidences = np.bincount(model.labels_ + 1, model.confidence_)[1:] if is_main else None
 
-    def cluster(at: int) -> Cluster:
-        number, size, stability = int(table["cluster"][at]), int(table["size"][at]), table["stability"][at]
-        own, name = members[number], str(table["name"][at])
+    def cluster(number: int, size: int) -> Cluster:
+        at = np.searchsorted(table["cluster"], number)
+        own, name, stability = members[number], table["name"][at], table["stability"][at]
         best = np.searchsorted(shown.rows, fitted[number]).tolist() if fitted else []
         return Cluster(
             number,
@@ -66,9 +66,8 @@ def _level(model: Any, shown: view.Map, level: int, is_main: bool) -> Level:
             int(own[densest(shown.places[own])]),
             [*dict.fromkeys(best + central[number].tolist())][: view.N_TYPICAL],
             "" if name == f"cluster {number}" else name,  # the map shows the bare number
-            str(table["marks"][at]),
+            table["marks"][at],
         )
 
-    sizes = np.asarray(table["size"])
-    largest = np.argsort(-sizes, kind="stable")[: min(MAX_LISTED, np.count_nonzero(sizes))]
-    return Level(model.levels_[level], labels, [cluster(at) for at in largest])
+    largest = view.largest_clusters(model.level_labels_[:, level], MAX_LISTED)
+    return Level(model.levels_[level], labels, [cluster(*entry) for entry in largest.items()])

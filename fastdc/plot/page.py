@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fastdc import __version__
-from fastdc.data.raw import as_raw
 from fastdc.io.extras import require_extra
 from fastdc.plot import drawing, listing, payload, thumbnails, view
 from fastdc.plot.row_columns import columns_of
@@ -36,25 +35,24 @@ def report(
     row_info: Mapping[str, Any] | None = None,
     notes: Sequence[str] = (),
 ) -> None:
-    """Write a page on the clusters that `model` found in `X` (and `adjacency`), the data it was fitted on.
+    """Write a page on the clusters that `model` found in `X`, the data it was fitted on.
 
-    `row_info` maps names to columns with one value a row, such as ids or texts. The first column names the
-    rows, and the next three describe them. Any that holds numbers or categories can colour the map.
-    `notes` are lines of text for the page's foot.
+    `X` may be None for a graph. The model remembers its batches and its graph, so `adjacency` is optional.
+    `row_info` maps names to columns with one value a row, such as ids or texts. The first four describe the
+    rows, and the very first names them unless it repeats. Any that holds numbers or categories can colour
+    the map. `notes` are lines of text for the page's foot.
     """
     require_extra("plot", "the report")
-    n_rows, info = len(view.fitted_labels(model)), dict(row_info if row_info is not None else {})
+    reading, info = view.reading_of(model, X), dict(row_info if row_info is not None else {})
+    n_rows, is_graph = len(model.labels_), view.is_graph(model)
     if wrong := [name for name, column in info.items() if len(column) != n_rows]:
         raise ValueError(f"row_info[{wrong[0]!r}] must have one value for each of {n_rows:,} rows")
-    if X is None and adjacency is None:
-        raise ValueError("give the X or the adjacency that the model was fitted on")
+    if not is_graph and (X is None or adjacency is not None):
+        raise ValueError("this model was fitted without a graph: give its X, and no adjacency")
     with atomic_path(path) as partial, own_torch_state(model.n_jobs):
-        raw = None if X is None else as_raw(X)
-        table = None if X is None or raw else model._model.columns.align(X)
-        if X is not None and (count := len(raw or table)) != n_rows:
-            raise ValueError(f"X has {count:,} rows, but the model was fitted on {n_rows:,}")
-
-        shown = view.map_of(model, X if adjacency is None else None)
+        raw = reading.embedding.raw if reading and reading.embedding else None
+        table = reading.rows if reading and not raw else None
+        shown = view.map_of(model, reading)
         levels, main = listing.levels_of(model, shown), listing.main_level(model)
         strangest = np.searchsorted(shown.rows, view.strangest_rows(model)).tolist()
         wanted = thumbnails.by_need(
@@ -75,7 +73,7 @@ def report(
             "unit": {"text": "texts", "image": "pictures"}[raw.kind] if raw else "rows",
             "n_columns": 0 if table is None else model.n_features_in_,
             "n_shown": len(shown.rows),
-            "is_graph": adjacency is not None,
+            "is_graph": is_graph,
             "largest": levels[main].clusters,
         }
         room = MAX_BYTES - len(_render(facts, data=""))
@@ -107,15 +105,19 @@ def _render(facts: dict[str, Any], data: str) -> bytes:
 
 
 def _summary(model: Any) -> dict[str, Any]:
-    counts = np.bincount(model.labels_ + 1)
+    is_usable, n_found = view.is_usable(model), model.params_["n_clusters"]
+    counts = np.bincount(model.labels_[is_usable] + 1)
     return {
-        "n_rows": len(model.labels_),
+        "n_rows": len(is_usable),
+        "n_unusable": int(np.count_nonzero(~is_usable)),
         "n_noise": int(counts[0]),
+        "n_found": n_found,
+        "is_edited": bool(model._model.edits),
         "n_clusters": model.n_clusters_,
         "levels": model.levels_,
         "verdict": _verdict(model, counts[1:]),
-        "selection": _thinned(model.selection_, model.n_clusters_),
-        "confidence": float(np.mean(model.confidence_)),
+        "selection": _thinned(model.selection_, n_found),
+        "confidence": float(np.mean(model.confidence_[is_usable])),
         "curves": [drawing.curve(*term) for term in drawing.series(model.history_) if len(term[1]) > 1],
         "method": type(model).__name__,
         "version": __version__,

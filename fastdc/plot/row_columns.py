@@ -10,6 +10,7 @@ import numpy as np
 from fastdc.data.blocks import densify
 from fastdc.data.raw import Raw
 from fastdc.data.rows import as_rows
+from fastdc.plot.view import is_usable
 
 MAX_COLUMNS = 24
 _N_DESCRIBING = 4  # of `row_info`; the others only colour the map
@@ -32,15 +33,18 @@ def columns_of(
 ) -> list[Column]:
     """The most useful first, since a page that is too large drops the last."""
     given = [
-        _column(str(name), "name" if at == 0 else "detail" if at < _N_DESCRIBING else "colour", cells, rows)
+        _column(str(name), "detail" if at < _N_DESCRIBING else "colour", cells, rows)
         for at, (name, cells) in enumerate(islice(info.items(), MAX_COLUMNS))
     ]
-    own = [*_from_the_fit(model, X, raw, rows, is_named=bool(given))]
-    # The command passes the texts and batches in `row_info` too, under the user's names.
-    for at, column in enumerate(own):
+    if is_named := bool(given and given[0].codes is None):
+        given[0] = given[0]._replace(role="name")
+    own = []
+    # The command passes the texts, batches and folders in `row_info` too, under the user's names.
+    for column in _from_the_fit(model, raw, rows, is_named):
         if twin := next((other for other in given if other[-2:] == column[-2:]), None):
-            own[at] = twin._replace(role=column.role)
             given.remove(twin)
+        if twin or column.role != "colour" or column.name not in info:
+            own.append(column._replace(name=(twin or column).name))
     columns = [column for column in [*own, *given] if column.role != "colour" or column.scale]
     if raw is None and (prose := [column for column in columns if _is_prose(column)]):
         columns[columns.index(prose[0])] = prose[0]._replace(role="text")
@@ -48,12 +52,12 @@ def columns_of(
     return [*columns, *_features(model, X if raw is None else None, rows)][:MAX_COLUMNS]
 
 
-def _from_the_fit(model: Any, X: Any, raw: Raw | None, rows: np.ndarray, is_named: bool) -> Iterator[Column]:
+def _from_the_fit(model: Any, raw: Raw | None, rows: np.ndarray, is_named: bool) -> Iterator[Column]:
     if raw is not None and raw.kind == "text":
         yield _column("text", "text", raw.items, rows)
-    if model._batches is not None:
-        names, codes = model._batches
-        yield _coded("batch", "detail", [str(names[code]) for code in codes[rows].tolist()], "categories")
+    if (batches := model._groundwork.batches) is not None:  # of the usable rows only
+        places = np.searchsorted(np.flatnonzero(is_usable(model)), rows)
+        yield _coded("batch", "detail", [batches.names[code] for code in batches.codes[places]], "categories")
     if raw is not None and raw.kind == "image":
         paths = [Path(path) for path in _cells(raw.items, rows)]
         yield _coded("folder", "colour", [path.parent.name for path in paths])

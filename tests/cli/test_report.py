@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from collections import Counter
 from functools import partial
 from html.parser import HTMLParser
 from types import SimpleNamespace
@@ -12,7 +13,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from fastdc.data.raw import Raw
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
@@ -22,7 +22,10 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
 import fastdc
+from fastdc.cli import main
+from fastdc.data.raw import Raw
 from fastdc.data.rows import as_rows
+from fastdc.pipeline.reading import Groundwork
 from fastdc.plot import listing, payload, row_columns, thumbnails, view
 from fastdc.plot.listing import Cluster
 
@@ -115,6 +118,62 @@ def test_retired_numbers_are_left_out(fitted, tmp_path):
     ]
 
 
+def test_split_and_refitted_models_keep_their_numbers_and_names(fitted, tmp_path):
+    model, frame, _ = fitted
+    edited = model.merge([0, 1]).rename({2: "kept"})
+    models = {
+        "split": (edited.split(frame, 0), frame),
+        "split of other rows": (edited.split(frame[:99:-1], 0), frame[:99:-1]),
+        "refit": (fastdc.MDEC(2, **SHORT).fit(frame, previous=edited), frame),
+    }
+    for name, (changed, X) in models.items():
+        fastdc.plot.report(changed, X, tmp_path / "r.html")
+        clusters, labels = Page(tmp_path / "r.html").clusters, changed.labels_
+        assert {one.number: one.size for one in clusters} == Counter(labels.tolist()), name
+        assert 1 not in labels and "kept" in [one.name for one in clusters], name
+        assert all({*labels[[one.anchor, *one.typical]]} == {one.number} for one in clusters), name
+    fastdc.plot.report(model.merge([0, 1, 2]), frame, tmp_path / "r.html")
+    assert "were merged" in " ".join(Page(tmp_path / "r.html").texts)
+
+
+def test_the_map_is_corrected_for_batches(tmp_path):
+    X, y = make_blobs(400, 8, centers=2, random_state=0)
+    donors = np.arange(400) % 2
+    pd.DataFrame(X + 3 * donors[:, None]).add_prefix("x").assign(donor=donors).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert main(f"fit {tmp_path}/t.csv -k 2 --batch donor --report {tmp_path}/r.html".split()) == 0
+    page = Page(tmp_path / "r.html")
+    assert "batch" not in page.columns and page.cells("donor") == [*map(str, donors)]
+    places = np.c_[page.data["xs"], page.data["ys"]]
+    guessed = [KNeighborsClassifier().fit(places[:200], known[:200]) for known in (y, donors)]
+    assert guessed[0].score(places[200:], y[200:]) == 1
+    assert guessed[1].score(places[200:], donors[200:]) < 0.75
+
+
+def test_empty_texts_stay_off_the_map_and_shift_no_other_row(tmp_path):
+    random, topics = np.random.default_rng(0), ["refund money twice invoice", "parcel courier late depot"]
+    texts = [" ".join(random.choice(topics[row % 2].split(), 5)) if row % 7 else "" for row in range(140)]
+    table = pd.DataFrame({"shop": random.choice(["north", "south"], 140), "body": texts})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    options = f"--text body --encoder tfidf --batch shop -k 2 --report {tmp_path}/r.html"
+    assert main(f"fit {tmp_path}/t.csv {options}".split()) == 0
+    page, filled = Page(tmp_path / "r.html"), table[table["body"] != ""]
+    assert page.data["rows"] == filled.index.tolist()
+    assert {name: page.cells(name) for name in page.columns} == filled.to_dict("list")
+    assert [page.columns[name]["role"] for name in table] == ["detail", "text"]
+    assert (page.data["nNoise"], [cluster.size for cluster in page.clusters]) == (0, [60, 60])
+    assert "20 more had no usable words" in " ".join(page.texts)
+
+
+def test_sparse_rows_without_components_get_a_map():
+    X, y = make_blobs(120, 300, centers=2, random_state=0)
+    X = sparse.csr_array(X.clip(9))
+    places = fastdc.plot.coordinates(fastdc.MDEC(2, n_components=0, **SHORT).fit(X), X)
+    places = np.c_[places["x"], places["y"]]
+    assert KNeighborsClassifier().fit(places[::2], y[::2]).score(places[1::2], y[1::2]) == 1
+
+
 @pytest.mark.parametrize(
     "form",
     [
@@ -187,7 +246,7 @@ def test_levels_and_noise_are_shown(tmp_path):
 def test_a_random_graph_has_no_structure(tmp_path):
     ends = np.random.default_rng(0).integers(0, 600, (2, 3000))
     model = fastdc.EGAE(3, random_state=0).fit(None, adjacency=ends)
-    fastdc.plot.report(model, None, tmp_path / "r.html", adjacency=ends)
+    fastdc.plot.report(model, None, tmp_path / "r.html")
     assert "No structure found." in Page(tmp_path / "r.html").texts
 
 
@@ -232,6 +291,7 @@ def test_the_largest_input_leaves_room_in_8_mb(monkeypatch):
     level = listing.Level(32_767, np.full(n_shown, 32_000), [cluster] * listing.MAX_LISTED)
     texts = [row_columns.Column("text", "text", None, [wide * 20] * n_shown, None)]
     model = SimpleNamespace(labels_=np.broadcast_to(0, n_rows), confidence_=np.broadcast_to(1.0, n_rows))
+    model._groundwork = Groundwork()
     monkeypatch.setattr(payload, "_DETAILS", payload._DETAILS[-1:])
     room = 5_000_000  # the notes and the rest take under 1 MB
     text = payload.as_json(model, shown, [level] * 5, 0, texts, {"0": "x" * thumbnails.MAX_BYTES}, [], room)
@@ -279,6 +339,8 @@ def test_other_rows_and_loaded_models_are_refused(fitted, tmp_path):
     model, frame, _ = fitted
     with pytest.raises(ValueError, match="fitted on 240"):
         fastdc.plot.report(model, frame[:9], tmp_path / "r.html")
+    with pytest.raises(ValueError, match="without a graph"):
+        fastdc.plot.report(model, None, tmp_path / "r.html")
     assert not list(tmp_path.iterdir())
     model.save(tmp_path / "m")
     with pytest.raises(ValueError, match="loaded model"):

@@ -7,12 +7,14 @@ from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from sklearn.datasets import load_sample_image
 
+from fastdc.cli import main
 from fastdc.data.raw import Raw, as_raw
 from fastdc.features import hub, pretrained
 from fastdc.features.embedder import Embedder
@@ -173,6 +175,21 @@ def test_pictures_of_any_shape_beside_an_unreadable_one(photos, tmp_path, kind):
     np.testing.assert_allclose(found.matrix, clean.matrix[[*range(6), 0]], atol=1e-5)
     with pytest.raises(ValueError, match="nothing is left"):
         fit([Path("absent.jpg")], tmp_path / kind)
+
+
+def test_the_command_takes_a_folder_to_a_report_and_a_model(photos, tmp_path, monkeypatch):
+    model, config, processor = picture_models()["resnet"]
+    for part in (model(config), processor):
+        part.save_pretrained(tmp_path / "encoder")
+    monkeypatch.chdir(tmp_path)
+    Path("photos/2b.jpg").write_text("not a picture")
+    assert main(["fit", "photos", "-k2", "--encoder=encoder", "-oa.csv", "--model=m", "--report=r.html"]) == 0
+    assert main(["predict", "m", "photos", "-o", "b.csv"]) == 0
+    fitted, predicted, page = pd.read_csv("a.csv"), pd.read_csv("b.csv"), Path("r.html").read_text("utf-8")
+    assert fitted["path"][fitted["cluster"] < 0].tolist() == ["2b.jpg"]
+    assert fitted["cluster"].equals(predicted["cluster"])
+    assert page.count("data:image/jpeg") == 6
+    assert "1 more could not be read" in page and str(tmp_path / "photos") not in page
 
 
 def test_an_encoder_of_the_other_kind_is_refused(photos, text_folder):

@@ -50,13 +50,13 @@ def test_a_turned_camera(tmp_path, name):
     assert_halves(open_picture(tmp_path / name, 32), (64, 32))
 
 
-def test_a_huge_jpeg_is_read_as_a_draft_and_a_huge_png_is_refused(tmp_path, monkeypatch):
-    for name in ("huge.jpg", "huge.png"):
-        halves((2048, 1024)).save(tmp_path / name)
+@pytest.mark.parametrize("name", ["huge.jpg", "huge.png"])
+def test_a_large_picture_is_shrunk_unless_it_is_past_pillows_limit(tmp_path, monkeypatch, name):
+    halves((2048, 1024)).save(tmp_path / name)
+    assert_halves(open_picture(tmp_path / name, 32), (64, 32))
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
-    assert_halves(open_picture(tmp_path / "huge.jpg", 32), (64, 32))
     with pytest.raises(OSError, match="huge"):
-        open_picture(tmp_path / "huge.png", 32)
+        open_picture(tmp_path / name, 32)
 
 
 def test_unreadable_files_raise_one_kind_of_error(tmp_path):
