@@ -15,6 +15,7 @@ from fastdc.runtime.state_file import storable
 
 _MAX_TERMS = 30_000
 _PIECE_LETTERS = 4
+_WORD_WEIGHT = 2  # a word has about four pieces, so this gives both about the same length
 _LONGEST_WORD = 40  # longer ones are hashes and encoded files
 # At the usual power of 1, words such as "the" and "how" take the leading components of short texts.
 _RARITY_POWER = 1.5
@@ -37,13 +38,11 @@ class Terms:
         return cls([found[at] for at in kept], (rarities**_RARITY_POWER).astype(np.float32))
 
     def apply(self, counts: sparse.csr_array, found: Sequence[str]) -> sparse.csr_array:
-        """Rows of length 1, or empty ones."""
         places, absent = {name: at for at, name in enumerate(found)}, len(found)
         counts = sparse.csr_array((counts.data, counts.indices, counts.indptr), (counts.shape[0], absent + 1))
         rows = counts[:, [places.get(name, absent) for name in self.names]]
         rows.sort_indices()
         rows.data = np.log1p(rows.data) * self.weights[rows.indices]
-        rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
         return rows
 
 
@@ -57,8 +56,12 @@ def with_pieces(counts: sparse.csr_array, words: list[str]) -> list[Counts]:
 
 
 def weighted(vocabulary: Sequence[Terms], tallies: Sequence[Counts]) -> sparse.csr_array:
-    parts = [terms.apply(*counts) for terms, counts in zip(vocabulary, tallies, strict=True)]
-    return sparse.hstack(parts, format="csr")
+    """Rows of length 1, or empty ones."""
+    words, pieces = (terms.apply(*counts) for terms, counts in zip(vocabulary, tallies, strict=True))
+    rows = sparse.hstack([_WORD_WEIGHT * words, pieces], format="csr")
+    # Scaled apart, a text's few common words would weigh as much as the pieces of its rare ones.
+    rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
+    return rows
 
 
 def _pieces(word: str) -> list[str]:

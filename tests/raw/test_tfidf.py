@@ -92,15 +92,17 @@ def test_mistakes():
         Embedder.fit(Raw("image", [Path("a.jpg")]), "tfidf", "cpu", QUIET)
 
 
-def test_it_needs_no_extra_and_the_default_says_so():
+def test_the_command_needs_no_encoder_or_plotting_library_and_the_default_says_so(tmp_path):
+    texts = [f"{topic} {row}" for row, topic in enumerate(["lost card", "late refund"] * 20)]
+    (tmp_path / "t.csv").write_text("\n".join(["body", *texts]))
     script = """
 import sys
-sys.modules.update(dict.fromkeys("sklearn transformers sentence_transformers huggingface_hub PIL".split()))
-from fastdc.features.embedder import Embedder, Progress, Raw
-texts = Raw("text", ["a b", "a c"])
-print(Embedder.fit(texts, "tfidf", "cpu", Progress(False))[0].vocabulary[0].names)
-Embedder.fit(texts, None, "cpu", Progress(False))
+absent = "sklearn matplotlib jinja2 PIL transformers sentence_transformers huggingface_hub"
+sys.modules.update(dict.fromkeys(absent.split()))
+from fastdc.cli import main
+main("fit t.csv --text body -k 2 --encoder tfidf --summary names.csv".split())
+main("fit t.csv --text body -o labels.csv".split())
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "['a']\n"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "refund" in (tmp_path / "names.csv").read_text()
     assert "'text' extra" in done.stderr and 'encoder="tfidf"' in done.stderr
