@@ -10,6 +10,7 @@ cluster. Results are kept in the file of --results, and what is there is not run
 """
 
 import argparse
+import gc
 import tempfile
 import time
 from collections.abc import Callable
@@ -31,6 +32,19 @@ def fastdc_labels(X: Any, seed: int, n_clusters: int | str = "auto", **more: Any
     import fastdc
 
     return fastdc.MDEC(n_clusters, random_state=seed, verbose=False, **more).fit(X).labels_
+
+
+def named_labels(texts: list[str], seed: int, vectors: np.ndarray) -> np.ndarray:
+    """All that a fit of texts does after the embedding, and so with key phrases for every level."""
+    import fastdc
+    from fastdc.data.raw import Raw
+    from fastdc.features.embedder import Embedded, Embedder
+    from fastdc.model.reading import Embedding
+    from fastdc.pipeline.reading import Groundwork
+
+    embedded = Embedded(vectors, np.ones(len(texts), bool))
+    earlier = Groundwork(embedding=Embedding(Raw("text", texts), Embedder("text", "stored"), embedded))
+    return fastdc.MDEC(random_state=seed, verbose=False)._fit(texts, earlier=earlier).labels_
 
 
 @cache
@@ -56,6 +70,7 @@ def bertopic_labels(texts: list[str], seed: int, vectors: np.ndarray | None = No
 
 
 def timed(fit: Callable[[], np.ndarray]) -> Run:
+    gc.collect()  # so that no run pays for another's garbage
     began = time.process_time()
     return fit(), time.process_time() - began
 
@@ -74,9 +89,15 @@ def methods(part: str, data: Any, seed: int, folder: Path) -> dict[str, Callable
             "no K": partial(fastdc_labels, texts, seed, encoder="tfidf"),
             "with K": partial(fastdc_labels, texts, seed, n_classes, encoder="tfidf"),
         }
+    if part == "raw":
+        return {
+            "fastdc": partial(fastdc_labels, texts, seed),
+            "BERTopic": partial(bertopic_labels, texts, seed),
+        }
     return {
-        "fastdc": partial(fastdc_labels, texts if part == "raw" else vectors, seed),
-        "BERTopic": partial(bertopic_labels, texts, seed, None if part == "raw" else vectors),
+        "fastdc": partial(fastdc_labels, vectors, seed),
+        "fastdc, named": partial(named_labels, texts, seed, vectors),
+        "BERTopic": partial(bertopic_labels, texts, seed, vectors),
     }
 
 

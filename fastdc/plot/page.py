@@ -105,19 +105,19 @@ def _render(facts: dict[str, Any], data: str) -> bytes:
 
 
 def _summary(model: Any) -> dict[str, Any]:
-    is_usable, n_found = view.is_usable(model), model.params_["n_clusters"]
-    counts = np.bincount(model.labels_[is_usable] + 1)
+    n_rows, n_unusable = len(model.labels_), len(view.unusable_rows(model))
+    n_found = model.params_["n_clusters"]  # before any edit
     return {
-        "n_rows": len(is_usable),
-        "n_unusable": int(np.count_nonzero(~is_usable)),
-        "n_noise": int(counts[0]),
+        "n_rows": n_rows,
+        "n_unusable": n_unusable,
+        "n_noise": view.count_noise(model),
         "n_found": n_found,
         "is_edited": bool(model._model.edits),
         "n_clusters": model.n_clusters_,
         "levels": model.levels_,
-        "verdict": _verdict(model, counts[1:]),
+        "verdict": _verdict(model, np.bincount(model.labels_ + 1)[1:]),
         "selection": _thinned(model.selection_, n_found),
-        "confidence": float(np.mean(model.confidence_[is_usable])),
+        "confidence": float(model.confidence_.sum()) / (n_rows - n_unusable),
         "curves": [drawing.curve(*term) for term in drawing.series(model.history_) if len(term[1]) > 1],
         "method": type(model).__name__,
         "version": __version__,

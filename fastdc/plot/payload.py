@@ -10,7 +10,7 @@ from fastdc.io.writing import FORMULA
 from fastdc.plot.drawing import colour
 from fastdc.plot.listing import Level
 from fastdc.plot.row_columns import MAX_COLUMNS, Column
-from fastdc.plot.view import Map, is_usable
+from fastdc.plot.view import Map, count_noise
 
 _GRID = 100_000  # places are whole numbers up to this
 _N_COLOURS = 500
@@ -46,7 +46,7 @@ def as_json(
     }
     fixed = {
         "nRows": len(model.labels_),
-        "nNoise": int(np.count_nonzero((model.labels_ < 0) & is_usable(model))),
+        "nNoise": count_noise(model),
         "grid": _GRID,
         "rows": shown.rows.tolist(),
         "isLaidOut": shown.points.shape[1] > 2,

@@ -10,7 +10,7 @@ import numpy as np
 from fastdc.data.blocks import densify
 from fastdc.data.raw import Raw
 from fastdc.data.rows import as_rows
-from fastdc.plot.view import is_usable
+from fastdc.plot.view import among_usable
 
 MAX_COLUMNS = 24
 _N_DESCRIBING = 4  # of `row_info`; the others only colour the map
@@ -55,9 +55,9 @@ def columns_of(
 def _from_the_fit(model: Any, raw: Raw | None, rows: np.ndarray, is_named: bool) -> Iterator[Column]:
     if raw is not None and raw.kind == "text":
         yield _column("text", "text", raw.items, rows)
-    if (batches := model._groundwork.batches) is not None:  # of the usable rows only
-        places = np.searchsorted(np.flatnonzero(is_usable(model)), rows)
-        yield _coded("batch", "detail", [batches.names[code] for code in batches.codes[places]], "categories")
+    if (batches := model._groundwork.batches) is not None:
+        codes = batches.codes[among_usable(model, rows)]
+        yield _coded("batch", "detail", [batches.names[code] for code in codes], "categories")
     if raw is not None and raw.kind == "image":
         paths = [Path(path) for path in _cells(raw.items, rows)]
         yield _coded("folder", "colour", [path.parent.name for path in paths])

@@ -49,13 +49,12 @@ def reading_of(model: Any, X: Any) -> Reading | None:
 
 
 def map_of(model: Any, reading: Reading | None, max_rows: int = MAP_ROWS) -> Map:
-    usable = np.flatnonzero(is_usable(model))
-    chosen = usable[sample(model.level_labels_[usable, -1], max_rows)]
-    rows = np.unique(np.concatenate([chosen, strangest_rows(model), *typical_rows(model)]))
+    chosen = [sample(model.level_labels_[:, -1], max_rows), strangest_rows(model), *typical_rows(model)]
+    rows = np.setdiff1d(np.concatenate(chosen), unusable_rows(model))
     with own_torch_state(model.n_jobs):
         if reading is None or is_graph(model):
             return Map(rows, model.embedding_[rows], places_of(model.embedding_[rows], is_embedding=True))
-        points = _scaled(model, reading, np.searchsorted(usable, rows))
+        points = _scaled(model, reading, among_usable(model, rows))
         return Map(rows, points, places_of(points))
 
 
@@ -72,10 +71,20 @@ def is_graph(model: Any) -> bool:
     return model._groundwork.edges is not None
 
 
-def is_usable(model: Any) -> np.ndarray:
-    """False for empty texts and unreadable pictures."""
+def unusable_rows(model: Any) -> np.ndarray:
+    """The empty texts and unreadable pictures."""
     embedding = model._groundwork.embedding
-    return embedding.result.is_usable if embedding else np.ones(len(model.labels_), bool)
+    return np.flatnonzero(~embedding.result.is_usable) if embedding else np.empty(0, np.int64)
+
+
+def among_usable(model: Any, rows: np.ndarray) -> np.ndarray:
+    """These rows' numbers in the fit, which saw only the usable ones."""
+    return rows - np.searchsorted(unusable_rows(model), rows)
+
+
+def count_noise(model: Any) -> int:
+    """How many usable rows belong nowhere."""
+    return int(np.count_nonzero(model.labels_ < 0)) - len(unusable_rows(model))
 
 
 def sample(labels: np.ndarray, count: int = MAP_ROWS) -> np.ndarray:
@@ -101,10 +110,11 @@ def typical_rows(model: Any) -> list[np.ndarray]:
 
 
 def strangest_rows(model: Any) -> np.ndarray:
-    usable = np.flatnonzero(is_usable(model))
-    scores = -model.outlier_scores_[usable]
-    worst = np.argpartition(scores, min(_N_STRANGE, len(scores) - 1))[:_N_STRANGE]
-    return usable[worst[np.lexsort((worst, scores[worst]))]]
+    scores, unusable = -model.outlier_scores_, unusable_rows(model)
+    scores[unusable] = np.inf
+    count = min(_N_STRANGE, len(scores) - len(unusable))
+    rows = np.argpartition(scores, count - 1)[:count]
+    return rows[np.lexsort((rows, scores[rows]))]
 
 
 def largest_clusters(labels: np.ndarray, count: int) -> dict[int, int]:

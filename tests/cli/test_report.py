@@ -163,7 +163,7 @@ def test_empty_texts_stay_off_the_map_and_shift_no_other_row(tmp_path):
     assert {name: page.cells(name) for name in page.columns} == filled.to_dict("list")
     assert [page.columns[name]["role"] for name in table] == ["detail", "text"]
     assert (page.data["nNoise"], [cluster.size for cluster in page.clusters]) == (0, [60, 60])
-    assert "20 more had no usable words" in " ".join(page.texts)
+    assert "leaves out 20 that had no usable words" in " ".join(page.texts)
 
 
 def test_sparse_rows_without_components_get_a_map():

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+from PIL import Image
 from scipy import sparse
-from sklearn.datasets import load_wine
-from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.datasets import load_sample_image, load_wine
 
 import fastdc
 from fastdc.cli import main
@@ -59,28 +59,35 @@ def test_csv_example():
     assert page.new_wines["cluster"].equals(pd.read_csv("new_labels.csv")["cluster"])
 
 
-def test_embeddings_example(monkeypatch):
+def test_embeddings_example(capsys):
     topics = [
         "charged twice order refund card bill",
         "login password reset locked email code",
-        "late box lost van",
+        "late parcel lost courier delivery van",
     ]
-    random, kinds = np.random.default_rng(0), np.arange(240) % 3
-    texts = [" ".join(random.choice(topics[kind].split(), 12)) for kind in kinds]
-    pd.DataFrame({"id": [f"T{row}" for row in range(240)], "text": texts}).to_csv("tickets.csv", index=False)
-    # Hashed words stand in for the neural encoder, which would be a download.
-    encoder = SimpleNamespace(
-        encode=lambda texts: HashingVectorizer(n_features=384).transform(texts).toarray()
-    )
-    monkeypatch.setitem(
-        sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=lambda _: encoder)
-    )
-    page = run_page("examples/embeddings.md")
-    assert clustering_accuracy(kinds, page.tickets["topic"]) == 1
-    assert page.topics[0] == page.tickets["topic"][0]
-    assert page.finer.n_clusters_ == 6
-    assert clustering_accuracy(kinds, pd.read_parquet("topics.parquet")["cluster"]) == 1
-    assert texts[page.model.typical_rows_[0][0]] in Path("topics.html").read_text("utf-8")
+    random, kinds = np.random.default_rng(0), np.arange(90) % 3
+    texts = [" ".join(random.choice(topics[kind].split(), 8)) for kind in kinds]
+    tickets = pd.DataFrame({"id": [f"T{row}" for row in range(90)], "body": texts})
+    tickets.to_csv("tickets.csv", index=False)
+    tickets[:6].to_csv("new_tickets.csv", index=False)
+    Path("photos").mkdir()
+    for at, scene in enumerate(["china.jpg", "flower.jpg"] * 4):
+        Image.fromarray(load_sample_image(scene)[5 * at :, 9 * at :]).save(f"photos/{at}.jpg")
+    try:
+        page = run_page("examples/embeddings.md")
+    except AssertionError:
+        if "Hub did not give it" in capsys.readouterr().err:
+            pytest.skip("the Hugging Face Hub is out of reach")
+        raise
+    labels = pd.read_csv("topics.csv")["cluster"]
+    assert clustering_accuracy(kinds, labels) == clustering_accuracy(kinds, page.model.labels_) == 1
+    assert pd.read_csv("routed.csv")["cluster"].equals(labels[:6])
+    assert page.topics[0] == page.model.labels_[0]
+    assert page.named.cluster_names_[page.topics[0]] == "double charges"
+    assert texts[0] in Path("topics.html").read_text("utf-8")
+    for found in (pd.read_csv("groups.csv")["cluster"], page.pictures.labels_):
+        assert clustering_accuracy(np.arange(8) % 2, found) == 1
+    assert Path("photos.html").read_text("utf-8").count("data:image/jpeg") == 8
 
 
 def test_single_cell_example():

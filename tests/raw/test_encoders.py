@@ -189,7 +189,7 @@ def test_the_command_takes_a_folder_to_a_report_and_a_model(photos, tmp_path, mo
     assert fitted["path"][fitted["cluster"] < 0].tolist() == ["2b.jpg"]
     assert fitted["cluster"].equals(predicted["cluster"])
     assert page.count("data:image/jpeg") == 6
-    assert "1 more could not be read" in page and str(tmp_path / "photos") not in page
+    assert "1 that could not be read" in page and str(tmp_path / "photos") not in page
 
 
 def test_an_encoder_of_the_other_kind_is_refused(photos, text_folder):
