@@ -49,7 +49,8 @@ def columns_of(
     if raw is None and (prose := [column for column in columns if _is_prose(column)]):
         columns[columns.index(prose[0])] = prose[0]._replace(role="text")
     columns.sort(key=lambda column: ["text", "name", "detail", "colour"].index(column.role))
-    return [*columns, *_features(model, X if raw is None else None, rows)][:MAX_COLUMNS]
+    taken, features = {column.name for column in columns}, _features(model, X if raw is None else None, rows)
+    return [*columns, *(column for column in features if column.name not in taken)][:MAX_COLUMNS]
 
 
 def _from_the_fit(model: Any, raw: Raw | None, rows: np.ndarray, is_named: bool) -> Iterator[Column]:

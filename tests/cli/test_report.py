@@ -192,6 +192,12 @@ def test_any_column_is_read_by_position_and_gaps_are_empty(fitted, form):
     assert (column.values, column.codes, column.scale) == (["a", "", "None"], [0, 1, 2, 0], "categories")
 
 
+def test_a_feature_that_is_also_given_is_shown_once(fitted):
+    model, frame, _ = fitted
+    columns = row_columns.columns_of(model, frame, None, {"a & b": frame["a & b"]}, np.arange(240))
+    assert sorted(column.name for column in columns) == sorted(frame.columns)
+
+
 def test_later_columns_are_kept_only_to_colour_the_map(fitted):
     rows, words = np.arange(240), [f"secret{row}" for row in range(240)]
     info = {"id": words, "a": rows % 3, "body": [f"so many {word}" for word in words], "b": rows / 7}
