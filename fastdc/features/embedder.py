@@ -162,7 +162,7 @@ def _usable(raw: Raw, matrix: Any, needs_some: bool = False) -> Embedded:
     is_usable = np.diff(matrix.indptr) > 0 if sparse.issparse(matrix) else matrix.any(axis=1)
     if is_usable.all():
         return Embedded(matrix, is_usable)
-    rows = np.flatnonzero(~is_usable)
+    rows = np.flatnonzero(~is_usable).tolist()
     if raw.kind == "image":
         found = f"{len(rows):,} picture(s) cannot be read: {listed([str(raw.items[row]) for row in rows])}"
     else:

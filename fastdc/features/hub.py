@@ -1,11 +1,12 @@
 """A pretrained model's folder, on this machine or fetched from the Hugging Face Hub."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from fastdc.runtime.device import first_line
 
@@ -35,7 +36,7 @@ def model_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
 def _fetched(name: str, revision: str | None) -> tuple[Path, str]:
     import huggingface_hub as hub
 
-    download = partial(
+    download: Callable[..., Any] = partial(
         hub.snapshot_download, name, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED
     )
     size = 0

@@ -21,8 +21,8 @@ _LETTERS_A_TOKEN = 32  # generous, so that cutting a long text first changes not
 _TEXTS_SORTED_AT_ONCE = 16_384
 _LONGEST_ASPECT = 8  # a thinner strip would be enlarged to a huge picture
 _WORKING_BYTES = 2e9
-_LOCAL_AND_SAFE = {"local_files_only": True, "trust_remote_code": False}
-_WEIGHTS = {"use_safetensors": True, "dtype": torch.float32}
+_LOCAL_AND_SAFE: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+_WEIGHTS: dict[str, Any] = {"use_safetensors": True, "dtype": torch.float32}
 
 Batches = Iterator[tuple[Sequence[int], Any]]  # the positions of some items, and the network's input for them
 
@@ -92,7 +92,7 @@ class TextNetwork(Network):
             order = np.argsort(-lengths, kind="stable")
             while len(order):
                 batch, order = np.split(order, [max(n_tokens // max(lengths[order[0]], 1), 1)])
-                yield first + batch, [texts[at] for at in batch]
+                yield (first + batch).tolist(), [texts[at] for at in batch]
 
     def _lengths(self, texts: list[str]) -> np.ndarray:
         if not callable(self.model.tokenizer):  # a table of word vectors, which pads nothing

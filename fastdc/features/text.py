@@ -21,7 +21,7 @@ def words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     word, letter = _patterns()
-    found = []
+    found: list[str] = []
     for unspaced, spaced in word.findall(unicodedata.normalize("NFKC", text).lower().replace("’", "'")):
         letters = letter.findall(unspaced) if unspaced else ()
         found += map(str.__add__, letters, letters[1:]) if len(letters) > 1 else [unspaced or spaced]

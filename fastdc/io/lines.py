@@ -35,8 +35,8 @@ def holds_lines(path: Path, options: ReadOptions) -> bool:
         return False
     top = [line for line in _read(path, options.encoding, TOP_ROWS) if line.strip()]
     if options.text:
-        rows = (row for mark in SEPARATORS for row in csv.reader(top[:1], delimiter=mark))
-        return loose(options.text) == COLUMN and not any(loose(c) == COLUMN for row in rows for c in row)
+        names = (name for mark in SEPARATORS for row in csv.reader(top[:1], delimiter=mark) for name in row)
+        return loose(options.text) == COLUMN and COLUMN not in map(loose, names)
     lower = top[len(top) // 2 :]  # below any title
     has_numbers = all(map(_NUMBER.search, lower))
     splits = [list(csv.reader(lower, delimiter=mark)) for mark in SEPARATORS.strip(" ")]

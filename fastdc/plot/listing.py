@@ -24,7 +24,7 @@ class Cluster(NamedTuple):
 
 
 class Level(NamedTuple):
-    count: int
+    n_clusters: int
     labels: np.ndarray  # of the map's rows
     clusters: list[Cluster]  # the largest first
 

@@ -82,7 +82,7 @@ def _level(level: Level, length: int) -> dict[str, Any]:
         )
         for rank, cluster in enumerate(level.clusters)
     ]
-    return {"count": level.count, "labels": level.labels.tolist(), "clusters": clusters}
+    return {"count": level.n_clusters, "labels": level.labels.tolist(), "clusters": clusters}
 
 
 def _column(column: Column, length: int, featured: set[int]) -> dict[str, Any]:

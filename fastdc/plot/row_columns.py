@@ -74,8 +74,8 @@ def _features(model: Any, X: Any, rows: np.ndarray) -> Iterator[Column]:
         yield _column(name, "detail", cells, rows)
     if table.n_columns:
         for at, values in enumerate(densify(table.take(rows)).T.tolist()):
-            cells = ["" if value != value else f"{value:.7g}" for value in values]
-            yield _coded(table.names[at] if table.names else f"column {at}", "detail", cells)
+            texts = ["" if value != value else f"{value:.7g}" for value in values]
+            yield _coded(table.names[at] if table.names else f"column {at}", "detail", texts)
 
 
 def _column(name: str, role: str, column: Any, rows: np.ndarray) -> Column:
