@@ -10,7 +10,7 @@ from fastdc.io.writing import FORMULA
 from fastdc.plot.drawing import colour
 from fastdc.plot.listing import Level
 from fastdc.plot.row_columns import MAX_COLUMNS, Column
-from fastdc.plot.view import Map
+from fastdc.plot.view import Map, count_noise
 
 _GRID = 100_000  # places are whole numbers up to this
 _N_COLOURS = 500
@@ -38,7 +38,7 @@ def as_json(
     strangest: list[int],
     max_bytes: int,
 ) -> str:
-    """Safe inside a script element. Texts are shortened, and then columns and pictures dropped, until it fits."""
+    """Safe inside a script element. Texts are cut, then columns and pictures dropped, until it fits."""
     xs, ys = np.round(shown.places.T * _GRID).astype(int).tolist()
     featured = {
         *strangest,
@@ -46,7 +46,7 @@ def as_json(
     }
     fixed = {
         "nRows": len(model.labels_),
-        "nNoise": int(np.count_nonzero(model.labels_ < 0)),
+        "nNoise": count_noise(model),
         "grid": _GRID,
         "rows": shown.rows.tolist(),
         "isLaidOut": shown.points.shape[1] > 2,
@@ -82,7 +82,7 @@ def _level(level: Level, length: int) -> dict[str, Any]:
         )
         for rank, cluster in enumerate(level.clusters)
     ]
-    return {"count": level.count, "labels": level.labels.tolist(), "clusters": clusters}
+    return {"count": level.n_clusters, "labels": level.labels.tolist(), "clusters": clusters}
 
 
 def _column(column: Column, length: int, featured: set[int]) -> dict[str, Any]:
