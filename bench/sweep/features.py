@@ -59,7 +59,8 @@ def steering() -> None:
         model, places = fastdc.MDEC(case.n_clusters, verbose=False), np.arange(len(y))
         plain, old = {"a plain fit": partial(model.fit, X)}, clone(model).fit(X[places % 6 > 0])
         seeds = np.where(places % (len(y) // (5 * case.n_clusters)) == 0, y, -1)
-        for name, value in (("seeds", seeds), ("batch", places % 4), ("previous", old)):
+        options: dict[str, Any] = {"seeds": seeds, "batch": places % 4, "previous": old}
+        for name, value in options.items():
             compare(f"fit with `{name}`, {case}", partial(model.fit, X, **{name: value}), plain)
         compare(f"split, {case}", partial(model.fit(X).split, X, 0), plain)
         compare(f"merge, {case}", partial(model.merge, [0, 1]), plain)

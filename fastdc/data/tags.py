@@ -26,7 +26,7 @@ class Tags(NamedTuple):
 def read_batches(values: Any, n_rows: int) -> Tags:
     """One name or number stands for the batch of every row."""
     if isinstance(values, str | Real):
-        values = np.broadcast_to(values, n_rows)
+        values = np.broadcast_to(np.array(values), n_rows)
     batches = _read(values, n_rows, "batch", lambda text: None if text in _GAPS else text)
     if (batches.codes < 0).any():
         raise ValueError(f"batch has no value at row {batches.codes.argmin()}; give every row a batch")
@@ -56,12 +56,13 @@ def _read(values: Any, n_rows: int, what: str, key_of: Callable[[str], str | Non
         found = f"{len(cells):,}" if cells.ndim == 1 else f"a {type(values).__name__} of shape {cells.shape}"
         raise ValueError(f"{what} must have one value for each of the {n_rows:,} rows, got {found}")
     kinds: Any
+    places: np.ndarray
     if cells.dtype == object:
         kinds = {}
         places = np.fromiter((kinds.setdefault(_text(cell), len(kinds)) for cell in cells.ravel()), np.int32)
     else:
         kinds, places = np.unique(cells.ravel(), return_inverse=True)
-    texts, spellings = list(map(_text, kinds)), {}
+    texts, spellings = list(map(_text, kinds)), dict[str, str]()
     for text in sorted(texts, key=lambda text: (not text.isdecimal(), text.isdecimal() * len(text), text)):
         if (key := key_of(text)) is not None:
             spellings.setdefault(key, text)

@@ -8,6 +8,7 @@ from fastdc.features.profile import Profile
 from fastdc.ops.components import principal_axes
 
 _ROWS = 256
+_DENSE_ENOUGH = 30  # columns for each stored value, up to which a dense product is quicker
 MANY_DIRECTIONS = 7.0
 _DOMINANT = 3.0  # times the next direction's variance
 _SAME_THING = 0.8  # a correlation
@@ -32,6 +33,8 @@ def suits_angles(block: Block, content: str) -> bool:
     is_uneven = has_levels and len(own) > 1 and own.std() > _UNEVEN_LENGTHS * own.mean()
     if is_uneven and Profile.of(lengths.numpy()[:, None]).valleys()[0] > _DEEP_VALLEY:
         return False
+    if not isinstance(few, torch.Tensor) and few.shape[1] <= _DENSE_ENOUGH * few.nnz / len(own):
+        few = densify(few)
     gram = densify(few @ few.T).cpu().double()
     if content == "tfidf":
         gram /= own.outer(own).clamp_min(1e-30)

@@ -11,7 +11,6 @@ _GAP = 3 * 2**0.5  # between neighbouring centres
 _PEAK = 1.5
 _RIDGE = 1e-3
 _RIVALS = 16  # rows drawn for each unit, of which the nearest in another cluster is used
-_PUSHES = 8
 
 
 def place_centers(means: Tensor, size: int, generator: torch.Generator) -> Tensor:
@@ -24,16 +23,12 @@ def place_centers(means: Tensor, size: int, generator: torch.Generator) -> Tenso
     mean, axes, _ = principal_axes(means, size)
     centers = torch.nn.functional.pad((means - mean) @ axes, (0, size - axes.shape[1]))
     centers *= _GAP / typical_gap(centers).clamp_min(1e-6)
-    centers += torch.randn(centers.shape, generator=generator).to(means) * (0.1 / size**0.5)
-    for _ in range(_PUSHES):  # two clusters may share a mean, as rings do
-        distances, nearest = _distances(centers).min(1, keepdim=True)
-        shortfall = (_GAP / distances.clamp_min(1e-3) - 1).clamp_min(0)
-        centers += (centers - centers[nearest[:, 0]]) * (shortfall / 2)
-    return centers
+    # Two clusters may share a mean, as rings do.
+    return centers + torch.randn(centers.shape, generator=generator).to(means) * (0.1 / size**0.5)
 
 
 def typical_gap(points: Tensor) -> Tensor:
-    return _distances(points).amin(1).median()
+    return torch.cdist(points, points).fill_diagonal_(torch.inf).amin(1).median()
 
 
 def hidden_layers(widths: tuple[int, ...], rows: Tensor, labels: Tensor, generator: torch.Generator) -> Stack:
@@ -58,7 +53,3 @@ def hidden_layers(widths: tuple[int, ...], rows: Tensor, labels: Tensor, generat
 def with_last_layer(hidden: Stack, rows: Tensor, targets: Tensor) -> Stack:
     weights, bias = ridge(hidden(rows), targets, _RIDGE)
     return Stack([*hidden.layers, Layer(weights.T.contiguous(), bias, relu=False)])
-
-
-def _distances(points: Tensor) -> Tensor:
-    return torch.cdist(points, points).fill_diagonal_(torch.inf)

@@ -16,11 +16,10 @@ from fastdc.ops.kmeans import cluster_means, cluster_sizes
 from fastdc.runtime.job import Job
 from fastdc.runtime.steps import train
 
-_ROWS_TO_SOLVE_ON = 4096
+_ROWS_TO_SOLVE_ON = 2048
 _ROWS_TO_SOLVE_ON_PER_CLUSTER = 30
 _NEIGHBORS = 3  # as many as the paper's manifold term reads
 _MAX_REACH = 0.35  # of the gap between clusters' means
-_FEW_ROWS = 10  # a cluster this small is held wholly to the start
 _HELD_SHARE = 0.1  # of the draws go to rows whose class the user gave
 _BLOCK = 10
 
@@ -67,9 +66,9 @@ class Imitation(Objective):
         )
         # One draw serves every step, since each step pairs it with other rows.
         self.noise = torch.randn(config.network.batch_size, inputs.width, generator=generator).to(rows)
-        # The start counts for less where rows are mostly noise, and for more in a cluster of a few rows.
+        # The start counts for less where rows are mostly noise.
         anchor = config.anchor * (1 - inputs.scaling.unseen_share) ** 2
-        self.start, self.anchors = start, (_FEW_ROWS / sizes).clamp(anchor, 1)[start, None]
+        self.start, self.anchors = start, rows.new_full((len(start), 1), anchor)
         if held is not None:
             self.anchors[held] = 1
 

@@ -104,16 +104,13 @@ THOROUGH: dict[str, Any] = FAST | {
     "quick_search": lambda shape: shape.n_rows > 100_000,
     "n_starts": 4,
     "n_searches": 11,
-    "hidden_dims": lambda shape: (_width(shape), 256),
-    "batch_size": lambda shape: _between(128, shape.n_rows / 16, 512) // 64 * 64,
-    "learning_rate": 3e-3,
     "pretrain_steps": _rounds(4, fewest=10),
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,
-    "max_iter": _rounds(26, fewest=10),
-    "alpha": 100.0,  # with a heavier tail, long training drifts on noisy rows
+    "max_iter": _rounds(12, fewest=10),
+    "alpha": 30.0,  # with a heavier tail, long training drifts on noisy rows
     "perturbation": 0.4,
-    "anchor": 0.05,
+    "anchor": 0.3,
 }
 
 EGAE_PAPER: dict[str, Any] = {
