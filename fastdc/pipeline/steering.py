@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from fastdc.graph.smoothing import Graph
 from fastdc.graph.weights import symmetric_graph
@@ -31,14 +32,14 @@ def steer(
 
     def steered() -> Partition:
         points, start, held = features.points.cpu(), free, None
-        links = symmetric_graph(neighbors.indices.numpy()) if graph is None else graph.stored
+        links = links_of(neighbors, graph)
         if table.past is not None:
             old, comparison = table.past.labels[order], table.past.comparison
             labels = continued_labels(links, points, start, old, comparison, count, job.seed)
             start = outlined(labels) if table.seeds else start
         if table.seeds is not None:
             seeds = table.seeds.codes[order].astype(np.int64)
-            labels = seeded_labels(links, points, start, seeds, count, job.seed)
+            labels = seeded_labels(links, points, start, seeds, count)
             held = torch.from_numpy(np.flatnonzero(labels == seeds))
         return replace(outlined(labels), held=held)
 
@@ -52,3 +53,7 @@ def steer(
         return replace(free, labels=torch.from_numpy(labels), outline=found)
 
     return job.once("steering the start", steered)
+
+
+def links_of(neighbors: Neighbors, graph: Graph | None) -> sparse.csr_array:
+    return symmetric_graph(neighbors.indices.numpy()) if graph is None else graph.stored
