@@ -86,7 +86,7 @@ def _draw(y: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def _spread(stages: tuple[Any, ...], known: np.ndarray, rate: float) -> np.ndarray:
-    """Zhou et al.'s label spreading. `stages` are the arguments of `steer`, whose rows are in another order."""
+    """Label spreading. `stages` are the arguments of `steer`, whose rows are in another order."""
     _, features, neighbors, graph, *_ = stages
     links = steering.links_of(neighbors, graph)
     order = features.table.sample.row_order

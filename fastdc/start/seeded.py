@@ -16,9 +16,10 @@ from fastdc.start.voting import cross_table
 
 _STAND_INS = 20  # rows that speak for a class with no seed
 _SMOOTHING_HOPS = 3
-_LOYALTY = 5.0  # the most log odds that a row gets for staying with its unseeded cluster
+_LOYALTY = 4.0  # the most log odds that a row gets for staying with its unseeded cluster
+_HEAD_START = 2.0  # log odds for a class with no seed, whose rows seeded ones would otherwise nibble at
 _WRONG_ODDS = 0.2  # of a seed, before any evidence
-_PLAINLY_WRONG = 0.01
+_PLAINLY_WRONG = 0.05  # a seed that is believed less goes with the rows around it
 
 
 def seeded_labels(
@@ -47,9 +48,12 @@ def seeded_labels(
 
     checks = weigh(seeds).of_seeds
     loyalty = _loyalty(clusters, seeds, checks.argmax(1), is_given)
+    if points.shape[1] == 0:  # the clusters were then compared with themselves
+        loyalty.zero_()
     belief = _belief(checks + loyalty[clusters[seeds.rows]], seeds.classes)
     seeds = seeds._replace(weights=torch.where(is_given, belief, seeds.weights))
 
+    loyalty[:, n_seeded:] += _HEAD_START
     chances = _chances(weigh(seeds).of_rows.add_(loyalty[clusters]))
     chances[seeds.rows] = (1 - seeds.weights[:, None]) * chances[seeds.rows] + seeds.votes
     labels = _smoothed(chances, walk, graph_weight).argmax(1).numpy()
