@@ -16,13 +16,11 @@ from fastdc.ops.blocks import by_row_blocks
 from fastdc.ops.kmeans import cluster_means, cluster_sums
 from fastdc.start.voting import one_hot
 
-SAMPLED_ROWS = 3000
 _HOPS = 10
 _FLOOR = 0.04  # added to a class's share, so that no one kind of evidence can rule it out
 _LANDMARKS = 256
-_KERNEL_WEIGHT = 15.0
+_KERNEL_WIDTH, _KERNEL_WEIGHT = 3.0, 15.0
 _PENALTY = 0.1
-_SHRINKAGE = 0.2
 
 
 class Seeds(NamedTuple):
@@ -61,15 +59,17 @@ def by_clusters(clusters: Tensor, seeds: Seeds) -> Evidence:
     return Evidence(_log_shares(tally)[clusters], _log_shares(tally[homes] - votes))
 
 
-def by_features(points: Tensor, guesses: Tensor, seeds: Seeds) -> Evidence:
-    """Kernel ridge regression on the seeds, in a metric that the guessed classes of all rows teach."""
+def by_features(points: Tensor, clusters: Tensor, seeds: Seeds) -> Evidence:
+    """Kernel ridge regression on the seeds. The kernel is wide beside the spread inside a cluster."""
     count, weights = seeds.n_classes, seeds.weights[:, None]
-    axes = _whitening(points, guesses, count)
+    means = cluster_means(points, clusters, int(clusters.max()) + 1)[0]
+    radius = torch.linalg.vector_norm(points - means[clusters], dim=1).square().mean().sqrt()
+    width = _KERNEL_WIDTH * radius + 1e-2 * points.std() + 1e-12  # a cluster may be copies of one row
     chosen = spread_within(seeds.classes.numpy(), np.full(count, max(_LANDMARKS // count, 2)))
-    landmarks = points[seeds.rows[chosen]] @ axes
+    landmarks = points[seeds.rows[chosen]]
 
     def nearness(rows: Tensor) -> Tensor:
-        return torch.cdist(rows @ axes, landmarks).neg_().exp_()
+        return torch.cdist(rows, landmarks).div_(-width).exp_()
 
     near = nearness(points[seeds.rows]).double()
     penalty = _PENALTY * (near[chosen] + 1e-3 * torch.eye(len(chosen)))  # landmarks may be copies
@@ -78,17 +78,6 @@ def by_features(points: Tensor, guesses: Tensor, seeds: Seeds) -> Evidence:
     coefficients, leverage = solver.float() @ targets, (near * solver.T).sum(1, keepdim=True).float()
     (scores,), _ = by_row_blocks(lambda rows: ([nearness(rows) @ coefficients], []), len(chosen), points)
     return Evidence(scores, (scores[seeds.rows] - leverage * targets) / (1 - leverage))
-
-
-def _whitening(points: Tensor, labels: Tensor, count: int) -> Tensor:
-    """Axes along which the classes spread evenly, scaled so that two rows of a class are about 1/2 apart."""
-    stride = max(len(points) // SAMPLED_ROWS, 1)
-    points, labels = points[::stride], labels[::stride]
-    inner = points - cluster_means(points, labels, count)[0][labels]
-    scatter = (inner.T @ inner).double() / len(inner)
-    scatter.diagonal().add_(_SHRINKAGE * scatter.diagonal().mean() + 1e-6 * points.var() + 1e-12)
-    axes = torch.linalg.inv(torch.linalg.cholesky(scatter)).T.float()
-    return axes / (8 * (inner @ axes).square().sum(1).mean().clamp_min(0.1)).sqrt()
 
 
 def _log_shares(votes: Tensor) -> Tensor:

@@ -11,9 +11,10 @@ from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.data.tags import spread_within
 from fastdc.graph.weights import coarsen
 from fastdc.start.partition import Partition
-from fastdc.start.seed_evidence import SAMPLED_ROWS, Evidence, Seeds, by_clusters, by_features, by_graph
+from fastdc.start.seed_evidence import Evidence, Seeds, by_clusters, by_features, by_graph
 from fastdc.start.voting import cross_table
 
+_MOST_SEEDS = 3000
 _STAND_INS = 20  # rows that speak for a class with no seed
 _SMOOTHING_HOPS = 3
 _LOYALTY = 4.0  # the most log odds that a row gets for staying with its unseeded cluster
@@ -38,14 +39,13 @@ def seeded_labels(
         points = normalize(_smoothed(points, walk, 1))
 
     def weigh(seeds: Seeds) -> Evidence:
-        # The graph has no say on the seeds, since each one's own class would come back to it.
-        scores, checks = by_clusters(clusters, seeds)
-        scores.add_(by_graph(walk, seeds), alpha=graph_weight)
+        found = by_clusters(clusters, seeds)
         if points.shape[1] == 0:
-            return Evidence(scores, checks)
-        more = by_features(points, scores.argmax(1), seeds)
-        return Evidence(scores.add_(more.of_rows), checks + more.of_seeds)
+            return found
+        more = by_features(points, clusters, seeds)
+        return Evidence(found.of_rows.add_(more.of_rows), found.of_seeds + more.of_seeds)
 
+    # The graph has no say on the seeds, since each one's own class would come back to it.
     checks = weigh(seeds).of_seeds
     loyalty = _loyalty(clusters, seeds, checks.argmax(1), is_given)
     if points.shape[1] == 0:  # the clusters were then compared with themselves
@@ -54,7 +54,8 @@ def seeded_labels(
     seeds = seeds._replace(weights=torch.where(is_given, belief, seeds.weights))
 
     loyalty[:, n_seeded:] += _HEAD_START
-    chances = _chances(weigh(seeds).of_rows.add_(loyalty[clusters]))
+    scores = weigh(seeds).of_rows.add_(loyalty[clusters]).add_(by_graph(walk, seeds), alpha=graph_weight)
+    chances = _chances(scores)
     chances[seeds.rows] = (1 - seeds.weights[:, None]) * chances[seeds.rows] + seeds.votes
     labels = _smoothed(chances, walk, graph_weight).argmax(1).numpy()
     # Seeds say nothing of the borders between classes that have none.
@@ -89,7 +90,7 @@ def _presumed_classes(clusters: np.ndarray, known: np.ndarray, n_clusters: int |
 def _with_stand_ins(known: np.ndarray, presumed: np.ndarray) -> Seeds:
     """The seeds, or a sample if there are thousands, and some rows of each presumed class."""
     classes, n_seeded = np.maximum(known, presumed), known.max() + 1
-    quotas = np.full(classes.max() + 1, max(SAMPLED_ROWS // (classes.max() + 1), _STAND_INS))
+    quotas = np.full(classes.max() + 1, max(_MOST_SEEDS // (classes.max() + 1), _STAND_INS))
     quotas[n_seeded:] = np.clip((known >= 0).sum() // n_seeded, _STAND_INS, quotas[0])
     rows = spread_within(classes + 1, np.append(0, quotas))
     return Seeds(torch.from_numpy(rows), torch.from_numpy(classes[rows]), torch.ones(len(rows)))
