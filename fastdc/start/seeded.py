@@ -18,9 +18,8 @@ _MOST_SEEDS = 3000
 _STAND_INS = 20  # rows that speak for a class with no seed
 _SMOOTHING_HOPS = 3
 _LOYALTY = 4.0  # the most log odds that a row gets for staying with its unseeded cluster
-_HEAD_START = 2.0  # log odds for a class with no seed, whose rows seeded ones would otherwise nibble at
-_WRONG_ODDS = 0.2  # of a seed, before any evidence
-_PLAINLY_WRONG = 0.05  # a seed that is believed less goes with the rows around it
+_WRONG_ODDS = 0.1  # of a seed, before any evidence
+_PLAINLY_WRONG = 0.1  # a seed that is believed less goes with the rows around it
 
 
 def seeded_labels(
@@ -53,7 +52,6 @@ def seeded_labels(
     belief = _belief(checks + loyalty[clusters[seeds.rows]], seeds.classes)
     seeds = seeds._replace(weights=torch.where(is_given, belief, seeds.weights))
 
-    loyalty[:, n_seeded:] += _HEAD_START
     scores = weigh(seeds).of_rows.add_(loyalty[clusters]).add_(by_graph(walk, seeds), alpha=graph_weight)
     chances = _chances(scores)
     chances[seeds.rows] = (1 - seeds.weights[:, None]) * chances[seeds.rows] + seeds.votes
