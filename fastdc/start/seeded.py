@@ -17,7 +17,7 @@ from fastdc.start.voting import cross_table
 _MOST_SEEDS = 3000
 _STAND_INS = 20  # rows that speak for a class with no seed
 _SMOOTHING_HOPS = 3
-_LOYALTY = 4.0  # the most log odds that a row gets for staying with its unseeded cluster
+_LOYALTY = 4.0  # log odds for a row to stay with the cluster that the data alone gave it
 _WRONG_ODDS = 0.1  # of a seed, before any evidence
 _PLAINLY_WRONG = 0.1  # a seed that is believed less goes with the rows around it
 
@@ -105,7 +105,9 @@ def _loyalty(clusters: Tensor, seeds: Seeds, guesses: Tensor, is_given: Tensor) 
     matches[pairs] = (shared[pairs] > 0).float()
     wins = (matches[homes, seeds.classes] - (guesses == seeds.classes).float())[is_given]
     lead = wins.sum() / (wins.abs().sum() + 1).sqrt()  # in standard errors, as in a sign test
-    return _LOYALTY * torch.sigmoid(2 * lead) * matches
+    # Classes with no seed may also hide in seeded clusters, and their rows would scatter.
+    unseeded_share = 1 - is_given.float().mean()
+    return _LOYALTY * (torch.sigmoid(2 * lead) + 2 * unseeded_share) * matches
 
 
 def _belief(checks: Tensor, classes: Tensor) -> Tensor:
