@@ -16,12 +16,14 @@ def flags_of(name: str, cells: np.ndarray, levels: Sequence[str]) -> np.ndarray:
     """Shape (cells, levels). The exact text wins; otherwise `red` is `Red`, and `1.0` is `1`."""
     exact = {level: at for at, level in enumerate(levels)}
     alike = {_meaning(level): at for level, at in reversed(exact.items())}
-    texts = list(map(_text, cells.tolist()))
+    values = cells.tolist()
+    texts = {value: _text(value) for value in set(values)}
     places = {
-        text: exact.get(text, exact.get(text.strip(), alike.get(_meaning(text), -1))) for text in set(texts)
+        value: exact.get(text, exact.get(text.strip(), alike.get(_meaning(text), -1)))
+        for value, text in texts.items()
     }
-    codes = np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
-    if unseen := sorted(text[:40] for text, at in places.items() if at < 0):
+    codes = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+    if unseen := sorted({texts[value][:40] for value, at in places.items() if at < 0}):
         warnings.warn(
             f"column {name!r} has {len(unseen):,} value(s) unseen in the fit, such as {unseen[0]!r}, in "
             f"{np.sum(codes < 0):,} row(s); they count as none of its categories",

@@ -58,8 +58,9 @@ class Columns:
                     f"one_hot encodes at most {MAX_CATEGORIES}"
                 )
         names = None if rows.names is None else list(rows.names)
-        columns = cls(rows.n_columns, names, levels, None)
-        return replace(columns, fill=_means(columns.align(rows))) if missing == "mean" else columns
+        n_flags = sum(map(len, levels.values()))  # which have no gaps
+        fill = np.append(_means(rows), np.zeros(n_flags)) if missing == "mean" else None
+        return cls(rows.n_columns, names, levels, fill)
 
     @property
     def groups(self) -> tuple[Group, ...]:

@@ -118,9 +118,10 @@ class Frame:
         series = frame[:, self._places[name]]
         is_list = isinstance(series.dtype, nw.List | nw.Array)  # as Python lists they would be 8 times larger
         cells = series.to_numpy() if is_list else series.to_list()
-        return [
-            None if is_gap else cell for cell, is_gap in zip(cells, series.is_null().to_list(), strict=True)
-        ]
+        cells = list(cells)
+        for row in np.flatnonzero(series.is_null().to_numpy()):
+            cells[row] = None
+        return cells
 
     def _column(self, name: str) -> Column:
         """The first rows of a column that is not of plain numbers."""

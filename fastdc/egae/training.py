@@ -55,18 +55,15 @@ class TrainedGraph(NamedTuple):
 def train(
     job: Job, features: Block, graph: Graph, start: Partition | None, config: EGAEConfig
 ) -> TrainedGraph:
-    """The result is on the CPU. Wherever the encoder can, it has the last word, so that `predict` agrees.
-
-    Seeds are the exception: they keep their classes, which a linear encoder cannot learn by heart.
-    """
-    held = torch.empty(0, dtype=torch.int64) if start is None or start.held is None else start.held
+    """The result is on the CPU. Wherever the encoder can, it has the last word, so that `predict` agrees."""
     if start is None:
         encoder, codes, labels, history, is_exact = _from_random_layers(job, features, graph, config)
     else:
         encoder, codes, labels, history, is_exact = _from_start(
             job, features.to(job.device), graph, start, config
         )
-        labels = labels.cpu().index_put((held,), start.labels.cpu()[held])
+        if start.held is not None:
+            labels = labels.cpu().index_put((start.held,), start.labels.cpu()[start.held])
     codes, (names, labels) = unit_rows(codes).cpu(), labels.cpu().unique(return_inverse=True)
     if len(names) == 1 < config.n_clusters:
         raise DivergenceError(STAGE, "all nodes fell into one cluster")
@@ -76,7 +73,7 @@ def train(
         memberships, centers = fit_memberships(features, labels, len(names)), unit_rows(centers)
         encoder = NodeEncoder(encoder.n_hops, centers, torch.zeros(centers.shape[1]), memberships=memberships)
         codes, is_exact = encoder(features, None), True
-    nearest = nearest_center(codes, centers)[0].index_put((held,), labels[held])
+    nearest = nearest_center(codes, centers)[0]
     if is_exact and nearest.bincount(minlength=len(names)).all():
         labels = nearest
     return TrainedGraph(encoder, embedding, codes, centers, labels, history, names.numpy())

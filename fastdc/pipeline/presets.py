@@ -22,7 +22,7 @@ def _autoencoder_steps(shape: Shape) -> int:
 
 
 def _width(shape: Shape) -> int:
-    return _between(256, 4 * math.sqrt(shape.n_rows), 512) // 64 * 64
+    return _between(256, 2 * shape.n_clusters, 512) // 64 * 64
 
 
 def _code_size(shape: Shape) -> int:
@@ -86,9 +86,10 @@ FAST: dict[str, Any] = PAPER | {
     "hidden_dims": lambda shape: (_width(shape),),
     "embedding_dim": _code_size,
     "alpha": 10.0,
+    "reconstruction_weight": 0.1,
     "clustering_weight": 1.0,
     "batch_size": lambda shape: _between(256, 4 * math.sqrt(shape.n_rows), 512) // 64 * 64,
-    "learning_rate": 1e-2,
+    "learning_rate": 0.02,
     "decay_share": 1.0,
     "warm_up": 10,  # Adam's first steps are its largest, and would undo a closed-form fit
     "pretrain_steps": _rounds(1, fewest=3),
@@ -104,6 +105,7 @@ THOROUGH: dict[str, Any] = FAST | {
     "quick_search": lambda shape: shape.n_rows > 100_000,
     "n_starts": 4,
     "n_searches": 11,
+    "learning_rate": 0.01,
     "pretrain_steps": _rounds(4, fewest=10),
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from fastdc import _core
 from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.data.tags import spread_within
 from fastdc.graph.weights import coarsen
@@ -101,8 +101,8 @@ def _loyalty(clusters: Tensor, seeds: Seeds, guesses: Tensor, is_given: Tensor) 
     """
     homes, size = clusters[seeds.rows], (int(clusters.max()) + 1, seeds.n_classes)
     shared = torch.zeros(size).index_add_(0, homes, seeds.votes)
-    matches, pairs = torch.zeros(size), linear_sum_assignment(-shared.numpy())
-    matches[pairs] = (shared[pairs] > 0).float()
+    partners = torch.from_numpy(_core.hungarian(-shared.double().numpy()))
+    matches = ((partners[:, None] == torch.arange(size[1])) & (shared > 0)).float()
     wins = (matches[homes, seeds.classes] - (guesses == seeds.classes).float())[is_given]
     lead = wins.sum() / (wins.abs().sum() + 1).sqrt()  # in standard errors, as in a sign test
     # Classes with no seed may also hide in seeded clusters, and their rows would scatter.

@@ -129,11 +129,11 @@ def test_egae_follows_seeds_and_finds_the_other_classes(features, has_edges):
     assert np.mean((model.labels_ == wanted)[wanted >= 0]) > 0.98
 
 
-def test_egae_keeps_seeds_that_its_encoder_cannot_tell_apart():
+def test_egae_without_features_keeps_seeds_that_the_edges_cannot_tell_apart():
     # Each of these nodes is the only seed of its class, and lies among the seeds of another.
     known = seeds_of(np.where(Y < 4, Y, -1))
     known[[50, 150]] = [4, 5]
-    model = fastdc.EGAE(8, random_state=0).fit(X, adjacency=planted_graph(Y), seeds=known)
+    model = fastdc.EGAE(8, random_state=0).fit(adjacency=planted_graph(Y), seeds=known)
     assert np.array_equal(model.labels_[known >= 0], known[known >= 0])
 
 
