@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 # Python started in a checkout imports this folder; `_core` and `kernels` are in the installed copy.
 __path__ = extend_path(__path__, __name__)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from fastdc import metrics, ops, plot

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from fastdc.data.rows import Rows, check_block
+from fastdc.data.rows import Rows, check_block, spans
 from fastdc.runtime.ranks import ALONE, Ranks
+from fastdc.runtime.threads import for_blocks
 
-_SLOTS = 1 << 22
-_SLOTS_AT_ONCE = 1 << 16
+_GLANCE = 200
+_KEYS_A_SLOT = 8
 _COPIES = 4  # of a block, in the cache at once
 
 
@@ -19,13 +20,10 @@ _COPIES = 4  # of a block, in the cache at once
 class Census:
     keys: np.ndarray  # a fixed random projection of each row
 
-    @cached_property
-    def ordered(self) -> np.ndarray:
-        return np.sort(self.keys)
-
-    @property
-    def n_distinct(self) -> int:
-        return 1 + int(np.count_nonzero(self.ordered[1:] != self.ordered[:-1]))
+    def n_distinct(self, enough: int) -> int:
+        """It may stop counting at `enough`."""
+        found = len(np.unique(self.keys[:: len(self.keys) // (_GLANCE * enough) + 1]))
+        return found if found >= enough else len(np.unique(self.keys))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -40,12 +38,13 @@ class Census:
         if len(self.keys) <= count:
             return np.argsort(self.keys)
         places = np.linspace(0, len(self.keys) - 1, count).astype(np.int64)
-        wanted, is_wanted = self.ordered[places], np.zeros(_SLOTS, bool)
-        # argsort is several times slower than sort, so a hash first narrows the rows down.
-        is_wanted[_slots(wanted)] = True
-        blocks = np.array_split(self.keys, len(self.keys) // _SLOTS_AT_ONCE + 1)
-        found = self.in_order(np.flatnonzero(np.concatenate([is_wanted[_slots(keys)] for keys in blocks])))
-        return found[self.keys[found].searchsorted(wanted) + places - self.ordered.searchsorted(wanted)]
+        # Sorting all the keys would be slow. So they are counted into slots, and only some slots are sorted.
+        slots = _slots(self.keys)
+        sizes = np.bincount(slots)
+        wanted, is_wanted = sizes.cumsum().searchsorted(places, "right"), np.zeros(len(sizes), bool)
+        is_wanted[wanted] = True
+        skipped = np.where(is_wanted, 0, sizes).cumsum()
+        return self.in_order(np.flatnonzero(is_wanted[slots]))[places - skipped[wanted]]
 
 
 def take_census(rows: Rows, ranks: Ranks = ALONE) -> Census:
@@ -53,13 +52,17 @@ def take_census(rows: Rows, ranks: Ranks = ALONE) -> Census:
     generator = torch.Generator().manual_seed(0)
     direction = torch.randn(rows.n_columns, dtype=torch.float64, generator=generator)
     keys = torch.zeros(len(rows), dtype=torch.float64)
-    for span in rows.spans(_COPIES * rows.numbers_per_row, ranks.shard(len(rows) * (rows.n_columns > 0))):
+
+    def project(span: slice) -> None:
         block = rows.take(span)
         if isinstance(block, torch.Tensor):
             # Unlike a matrix product, this rounds equal rows alike wherever they lie in the block.
             keys[span] = block.to(torch.float64, copy=True).mul_(direction.to(block.device)).sum(1)
         else:
             keys[span] = torch.from_numpy(block @ direction.numpy())
+
+    own = ranks.shard(len(rows) * (rows.n_columns > 0))
+    for_blocks(project, rows.spans(_COPIES * rows.numbers_per_row, own), rows.on_cpu)
     census = Census(ranks.share_shards(keys).numpy())
     for row in np.flatnonzero(~np.isfinite(census.keys)).tolist():
         check_block(rows, span := slice(row, row + 1), rows.take(span))
@@ -67,4 +70,12 @@ def take_census(rows: Rows, ranks: Ranks = ALONE) -> Census:
 
 
 def _slots(keys: np.ndarray) -> np.ndarray:
-    return keys.view(np.int64) & (_SLOTS - 1)
+    """Whole numbers that never fall where the keys rise, about one for every few keys."""
+    glance = np.sort(keys[:: len(keys) // _GLANCE**2 + 1])
+    low, high = glance[[len(glance) // _GLANCE, -1 - len(glance) // _GLANCE]]
+    slots = np.empty(len(keys), np.intp)
+    with np.errstate(all="ignore"):
+        factor = len(keys) / _KEYS_A_SLOT / (high - low)
+        for span in spans(range(len(keys)), _KEYS_A_SLOT):
+            slots[span] = np.nan_to_num((keys[span].clip(low, high) - low) * factor, posinf=0)
+    return slots

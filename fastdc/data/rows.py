@@ -1,8 +1,8 @@
 """One row source over dense, memory-mapped, sparse and tensor input. It never copies a whole array."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -82,6 +82,10 @@ class Rows:
     def batch_codes(self, index: Index = slice(None)) -> np.ndarray | None:
         return self.batches and self.batches.codes[index if self.row_order is None else self.row_order[index]]
 
+    @property
+    def on_cpu(self) -> bool:
+        return not isinstance(self.matrix, Tensor) or self.matrix.is_cpu
+
     def as_sparse(self) -> sparse.csr_array:
         return sparse.vstack([sparsify(self.take(span)) for span in self.spans()], format="csr")
 
@@ -154,8 +158,9 @@ def _as_tensor(array: np.ndarray) -> Tensor:
     array = np.ascontiguousarray(array, native)
     if min(array.strides) < 0:  # NumPy calls one reversed row or column contiguous; torch does not
         array = array.copy()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # read-only, and only read
-        return torch.from_numpy(array)
+    # torch warns of read-only arrays, which we only read, and no thread can safely silence a warning.
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)))
 
 
 def _as_matrix(X: Any, min_columns: int = 1) -> Any:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastdc.features.matching import FEWEST_ROWS, Pieces, batch_effects, gaps_between
+from fastdc.features.matching import FEWEST_ROWS, Pieces, batch_effects
+from fastdc.ops.nearest import squared_gaps
 from fastdc.runtime.state_file import storable
 
 _ROWS_A_PIECE = 12
@@ -65,7 +66,7 @@ class Batches:
                 continue
             own, places = slice(*bounds[code : code + 2]), torch.from_numpy(index).to(points.device)
             rows, centers = points[places], self.centers[own].to(points)
-            gaps = gaps_between(rows - centers[0], centers - centers[0])  # near the origin, little is rounded
+            gaps = squared_gaps(rows, centers)
             shares = (gaps / gaps.amin(1, keepdim=True).clamp_min(_TINY) / -_BLEND).softmax(1)
             shifted = rows - shares @ self.effects[own].to(points)
             if self.on_sphere:

@@ -12,6 +12,8 @@ from fastdc.data.blocks import Block, densify
 from fastdc.data.rows import Rows, check_block, spans
 from fastdc.data.sparse_matrix import SparseMatrix
 from fastdc.features.scaling import Scaling
+from fastdc.runtime.device import CPU
+from fastdc.runtime.threads import for_blocks
 
 MAX_RESIDENT_NUMBERS = 1 << 28
 
@@ -28,14 +30,14 @@ class Inputs:
         stays_sparse = sparse.issparse(scaling.apply(rows.take(slice(1)), rows.batch_codes(slice(1))))
         if not (whole or stays_sparse or len(rows) * self.width <= MAX_RESIDENT_NUMBERS):
             return
-        dense, pieces = torch.empty(len(rows) * (not stays_sparse), self.width, device=device), []
+        dense = torch.empty(len(rows) * (not stays_sparse), self.width, device=device)
         self.unseen = torch.empty(len(rows), device=device)
-        for span in rows.spans(self.width):
+
+        def scale(span: slice) -> Block:
             block, self.unseen[span] = scaled(rows, span, scaling, device, with_unseen=True)
-            if stays_sparse:
-                pieces.append(block)
-            else:
-                dense[span] = block
+            return block if stays_sparse else dense[span].copy_(block)
+
+        pieces = for_blocks(scale, rows.spans(self.width), device == CPU)
         self.block = sparse.vstack(pieces, format="csr", dtype=np.float32) if stays_sparse else dense
 
     def __len__(self) -> int:

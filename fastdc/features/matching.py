@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fastdc.ops.kmeans import cluster_sums
-from fastdc.ops.nearest import nearest_center, row_argmin
+from fastdc.ops.nearest import nearest_center, row_argmin, squared_gaps
 
 FEWEST_ROWS = 5  # a mean of fewer would give its rows away
 _LLOYD_STEPS = 4
@@ -90,34 +90,29 @@ def batch_effects(batch: Pieces, reference: Pieces) -> Tensor:
     plausible = _plausible(
         _flattened(batch.centers - shift, shift), landmarks, shift, max(reach, landmark_reach)
     )
-    within_batch = gaps_between(batch.centers, batch.centers)
+    within_batch = squared_gaps(batch.centers, batch.centers)
     likeness = (-within_batch / within_batch.mean().clamp_min(_TINY)).exp()
 
     effects = shift.expand_as(nothing)
     for _ in range(_MATCHING_STEPS):
-        gaps = gaps_between(_flattened(batch.centers - effects, shift), landmarks)
+        gaps = squared_gaps(_flattened(batch.centers - effects, shift), landmarks)
         # A piece's partners must all be neighbours, or two kinds would be drawn on to one.
         pairs = _mutual(gaps) & plausible & (within_batch <= reach)[:, row_argmin(gaps.T)]
-        pairs &= gaps_between(reference.centers[row_argmin(gaps)], reference.centers) <= landmark_reach
+        pairs &= squared_gaps(reference.centers[row_argmin(gaps)], reference.centers) <= landmark_reach
         if batch.sizes[pairs.any(1)].sum() < FEWEST_ROWS:
             return nothing
         effects = _smoothed(*_offsets(pairs, batch, reference), likeness)
     return nothing if _is_far_fetched(shift, reference.subset(pairs.any(0)), reference) else effects
 
 
-def gaps_between(points: Tensor, others: Tensor) -> Tensor:
-    products = torch.addmm(others.square().sum(1), points, others.T, alpha=-2)
-    return products.add_(points.square().sum(1, keepdim=True)).clamp_min_(0)
-
-
 def _common_shift(batch: Pieces, reference: Pieces, shift: Tensor) -> tuple[Tensor, float]:
     """One shift for the whole batch, improved from the given one, and how badly it fits."""
     for _ in range(_MATCHING_STEPS):
-        gaps = gaps_between(batch.centers - shift, reference.centers)
+        gaps = squared_gaps(batch.centers - shift, reference.centers)
         pairs = _mutual(gaps)
         offsets, weights = _offsets(pairs & (gaps <= _WIDE_GAP * _usual(gaps, pairs)), batch, reference)
         shift = weights @ offsets / weights.sum()
-    gaps = gaps_between(batch.centers - shift, reference.centers)
+    gaps = squared_gaps(batch.centers - shift, reference.centers)
     return shift, float(gaps.amin(1).sqrt().mean() + _TOLL * shift.norm())
 
 
@@ -129,7 +124,7 @@ def _flattened(points: Tensor, shift: Tensor) -> Tensor:
 
 def _plausible(points: Tensor, landmarks: Tensor, shift: Tensor, reach: float) -> Tensor:
     """Which pairs may be of one kind. Kinds that only one side has can be each other's nearest too."""
-    gaps, extents = gaps_between(points, landmarks), points.norm(dim=1).outer(landmarks.norm(dim=1))
+    gaps, extents = squared_gaps(points, landmarks), points.norm(dim=1).outer(landmarks.norm(dim=1))
     by_others = _WIDE_GAP * _usual(gaps, _mutual(gaps)) + _OWN_EFFECT * extents.clamp_max(shift @ shift)
     by_angle = (2 * (1 - _LEAST_COSINE) * extents).clamp_min(reach)
     return gaps <= torch.minimum(by_others, by_angle)
@@ -137,13 +132,13 @@ def _plausible(points: Tensor, landmarks: Tensor, shift: Tensor, reach: float) -
 
 def _is_far_fetched(shift: Tensor, partners: Pieces, reference: Pieces) -> bool:
     """Any one kind can be laid on any other, so a long way to one corner of the reference proves nothing."""
-    span = gaps_between(partners.mean[None], reference.centers).max()
+    span = squared_gaps(partners.mean[None], reference.centers).max()
     return bool(partners.variance < _CORNER * reference.variance and shift @ shift > _LONG_WAY * span)
 
 
 def _reach(centers: Tensor) -> float:
     """The gap within which two pieces of one side are neighbours."""
-    gaps = gaps_between(centers[:: -(-len(centers) // _PIECES_FOR_REACH)], centers)
+    gaps = squared_gaps(centers[:: -(-len(centers) // _PIECES_FOR_REACH)], centers)
     spacing = gaps.topk(min(2, len(centers)), largest=False).values[:, -1].median()
     return float(_ADJACENT * spacing + _ROUNDING * centers.square().sum(1).max())
 

@@ -1,6 +1,5 @@
 """Approximate neighbours of dense rows on the CPU, by the native HNSW builder."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor
 from fastdc import _core
 from fastdc.graph.knn_exact import robust_centre
 from fastdc.ops.components import principal_axes
+from fastdc.runtime.threads import on_single_threads
 
 
 class Effort(NamedTuple):
@@ -31,27 +31,19 @@ def hnsw_neighbors(rows: Tensor, k: int, seed: int, quick: bool) -> tuple[Tensor
     if rows.dtype != torch.float32:
         rows = (rows - robust_centre(rows)).float()  # an offset would use up float32's digits
     effort = QUICK if quick else FULL
-    n_threads = torch.get_num_threads()
-    projection = _projection(rows, n_threads)
+    projection, n_threads = _projection(rows), torch.get_num_threads()
     indices, distances = _core.approximate_neighbors(rows.numpy(), projection, k, *effort, seed, n_threads)
     return torch.from_numpy(indices), torch.from_numpy(distances)
 
 
-def _projection(rows: Tensor, n_threads: int) -> np.ndarray | None:
+def _projection(rows: Tensor) -> np.ndarray | None:
     """Leading PCA scores of wide rows, if few keep most of the variance."""
     if any(size < least for size, least in zip(rows.shape, MIN_PROJECTED_SHAPE, strict=True)):
         return None
-    # A product's rounding can depend on its number of threads, and the graph must not. So each runs on one.
-    pool = ThreadPoolExecutor(n_threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        subspace = pool.submit(_subspace, rows).result()
-        if subspace is None:
-            return None
-        mean, axes = subspace
-        return np.concatenate(list(pool.map(lambda block: ((block - mean) @ axes).numpy(), rows.split(512))))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(n_threads)
+    if (subspace := on_single_threads(_subspace, [rows])[0]) is None:
+        return None
+    mean, axes = subspace
+    return torch.cat(on_single_threads(lambda block: (block - mean) @ axes, rows.split(512))).numpy()
 
 
 def _subspace(rows: Tensor) -> tuple[Tensor, Tensor] | None:

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fastdc.ops.nearest import smallest
+from fastdc.ops.nearest import smallest, squared_gaps
 
 _ONE_WAY_SHARE = 0.25
 _WIDE_SOURCES = 4096
@@ -50,10 +50,8 @@ def wide_graph(points: Tensor, seed: int) -> sparse.csr_array:
     n = len(points)
     shuffled = torch.randperm(n, generator=torch.Generator().manual_seed(seed))
     sources, landmarks = shuffled[:_WIDE_SOURCES], shuffled[: min(_MAX_LANDMARKS, round(4 * n**0.5), n)]
-    own, marks = (points[index] - points[landmarks].mean(0) for index in (sources, landmarks))
-    scores = torch.addmm(marks.square().sum(1), own, marks.T, alpha=-2).fill_diagonal_(torch.inf)
-    scores, nearest = smallest(scores, min(_WIDE_LINKS, len(landmarks) - 1))
-    squares = scores.add_(own.square().sum(1, keepdim=True)).clamp_min_(0)
+    squares = squared_gaps(points[sources], points[landmarks]).fill_diagonal_(torch.inf)
+    squares, nearest = smallest(squares, min(_WIDE_LINKS, len(landmarks) - 1))
     # Far links fade, so that a distant group with no landmark of its own stays apart.
     weights = (squares.median().clamp_min(1e-12) / squares).clamp_max(1) ** 4
     ends = sources.repeat_interleave(nearest.shape[1]).numpy(), landmarks[nearest.cpu()].flatten().numpy()

@@ -113,9 +113,10 @@ def _write_parquet(partial: Path, carried: dict[str, Any], results: dict[str, An
         names, codes = np.unique(["", *values.names], return_inverse=True)
         return pa.DictionaryArray.from_arrays(np.roll(codes, -1).astype(np.int16)[values.codes], names)
 
-    results = {name: column(values) for name, values in results.items()}
     # The table only refers to the columns, which are memory maps or already in memory.
-    pq.write_table(pa.table({**carried, **results}), partial, row_group_size=16 * BLOCK_ROWS)
+    table = pa.table({**carried, **{name: column(values) for name, values in results.items()}})
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(table, partial, row_group_size=16 * BLOCK_ROWS, use_dictionary=repeating)
 
 
 def _write_h5ad(

@@ -12,6 +12,7 @@ from fastdc.mdec.objective import TERMS, Objective
 from fastdc.runtime.ranks import Ranks
 from fastdc.runtime.runner import DivergenceError
 from fastdc.runtime.steps import Record, train
+from fastdc.runtime.threads import for_blocks
 
 STAGE = "clustering"
 Callback = Callable[[int, np.ndarray], None]
@@ -21,8 +22,8 @@ _DOMINANT_SHARE = 0.9  # a start cluster this large may swallow the others witho
 def encode(encoder: Stack, inputs: Inputs, ranks: Ranks) -> Tensor:
     """Every row's code. Each rank encodes its shard."""
     codes = torch.empty(len(inputs), len(encoder.layers[-1].bias), device=inputs.device)
-    for span in inputs.spans(encoder.widest, ranks.shard(len(inputs))):
-        codes[span] = encoder(inputs.take(span))
+    spans = inputs.spans(encoder.widest, ranks.shard(len(inputs)))
+    for_blocks(lambda span: codes[span].copy_(encoder(inputs.take(span))), spans, codes.is_cpu)
     return ranks.share_shards(codes)
 
 

@@ -106,7 +106,7 @@ def calibrate_graph(
     is_known = (np.diff(graph.stored.indptr) > 0) | (
         inputs.width > 0
     )  # a node with neither edges nor features belongs nowhere
-    nodes = Encoded(features, inputs.unseen + torch.from_numpy(~is_known), trained.codes, labels, cells)
+    nodes = Encoded(features, inputs.unseen + torch.from_numpy(~is_known), trained.codes, labels, cells=cells)
     usual = _usual(labeller.strangeness(nodes).numpy()[is_known], labels.numpy()[is_known], len(centers))
     return Calibration(replace(labeller, usual=usual), start.structure), nodes
 

@@ -1,6 +1,6 @@
 """The one predictor: from rows as given to codes, labels, confidence and strangeness."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -19,10 +19,11 @@ from fastdc.model.levels import Levels
 from fastdc.model.outliers import Prototypes
 from fastdc.model.rough import MANY_ROWS, RoughEncoder
 from fastdc.model.scores import Assessment, Confidence
-from fastdc.ops import nearest_center
+from fastdc.ops.nearest import nearest_center, squared_gaps
 from fastdc.runtime.device import CPU, has_fast_bfloat16
 from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
+from fastdc.runtime.threads import for_blocks
 
 _TINY = 1e-3  # a strangeness that is mere rounding; the rows have a mean square of 1
 _NODES_PER_BLOCK = 8192
@@ -35,7 +36,13 @@ class Encoded(NamedTuple):
     unseen: Tensor  # how much of each row the inputs do not show
     codes: Tensor
     labels: Tensor
+    squares: Tensor | None = None  # from the codes to the centres, where they are known already
     cells: Tensor | None = None  # of a graph's nodes, which depend on their neighbours
+
+
+class Walk(NamedTuple):
+    spans: Iterable[slice]
+    encode: Callable[[slice], Encoded]
 
 
 @storable
@@ -60,55 +67,54 @@ class Labeller:
         return _moved(self, device)
 
     def codes(self, rows: Rows, graph: Graph | None) -> np.ndarray:
-        exact = replace(self, may_round=False)
-        return exact._collect(rows, graph, lambda block: block.codes, self.centers.shape[1], False).numpy()
+        walk = replace(self, may_round=False)._walk(rows, graph, with_unseen=False)
+        return self._collect(
+            walk, lambda block: block.codes, [torch.empty(len(rows), self.centers.shape[1])]
+        )[0]
 
     def labels(self, rows: Rows, graph: Graph | None) -> np.ndarray:
-        return self._collect(rows, graph, lambda block: block.labels[:, None], 1, False)[:, 0].long().numpy()
+        walk, found = self._walk(rows, graph, with_unseen=False), torch.empty(len(rows), 1, dtype=torch.int16)
+        return self._collect(walk, lambda block: block.labels[:, None], [found])[0][:, 0]
 
     def probabilities(self, rows: Rows, graph: Graph | None) -> np.ndarray:
         def compute(block: Encoded) -> Tensor:
             # In float32, exp and log round a row differently at the end of a block.
-            probabilities = self.confidence.probabilities(block.codes.double(), self.centers.double())
-            return self._doubted(probabilities, block.labels, self.strangeness(block))
+            chances = self.confidence.probabilities(squared_gaps(block.codes.double(), self.centers.double()))
+            return self._doubted(chances, block.labels, self.strangeness(block))
 
-        return self._collect(rows, graph, compute, len(self.centers), True).numpy()
+        walk = self._walk(rows, graph, with_unseen=True)
+        return self._collect(walk, compute, [torch.empty(len(rows), len(self.centers))])[0]
 
     def assess(
         self, rows: Rows, graph: Graph | None, keep_codes: bool = False, ranks: Ranks = ALONE
     ) -> Assessment:
         """Everything about each row in one pass. Each rank does its shard, and all get the whole."""
         labeller = replace(self, may_round=False) if keep_codes else self
-        blocks = labeller._blocks(rows, graph, ranks.shard(len(rows)), with_unseen=True)
-        return self._gathered(blocks, len(rows), keep_codes, ranks)
+        return self._assessed(labeller._walk(rows, graph, True, ranks), len(rows), keep_codes, ranks)
 
     def assess_scaled(self, inputs: Inputs, index: np.ndarray, ranks: Ranks = ALONE) -> Assessment:
         """The same for some of a network's training rows, which are scaled already."""
-        assert isinstance(self.encoder, Stack)
-        spans = inputs.spans(max(self.encoder.widest, len(self.centers)), ranks.shard(len(index)))
-        blocks = ((span, self._encoded(*inputs.take_with_unseen(index[span]))) for span in spans)
-        return self._gathered(blocks, len(index), True, ranks)
+        spans = inputs.spans(self._widest, ranks.shard(len(index)))
+        walk = Walk(spans, lambda span: self._encoded(*inputs.take_with_unseen(index[span])))
+        return self._assessed(walk, len(index), True, ranks)
 
     def scores(self, block: Encoded) -> Tensor:
         """Each row's cell, confidence and strangeness, (n, 3)."""
         codes, centers, cells = block.codes, self.centers, block.labels
-        if not isinstance(
-            self.encoder, Stack
-        ):  # its codes lie so near their centres that float32 would round
+        if not isinstance(self.encoder, Stack):  # its codes lie very near their centres
             codes, centers = codes.double(), centers.double()
         if block.cells is not None:
             cells = block.cells
         elif self.levels.means is not None:
             cells = self.levels.cells(block.labels, densify(block.inputs))
         strangeness = self.strangeness(block)
-        own = self.confidence.probabilities(codes, centers).gather(1, block.labels[:, None]).float()
+        squares = squared_gaps(codes, centers) if block.squares is None else block.squares
+        own = self.confidence.probabilities(squares).gather(1, block.labels[:, None]).float()
         return torch.column_stack([cells.float(), self._doubted(own, block.labels, strangeness), strangeness])
 
     def strangeness(self, block: Encoded) -> Tensor:
         means, labels = self.prototypes.means, block.labels
-        if isinstance(
-            self.encoder, Stack
-        ):  # a network maps any input near some centre, so its code says nothing
+        if isinstance(self.encoder, Stack):  # it maps any input near some centre, so the code says nothing
             return self.prototypes.gaps(densify(block.inputs)) + block.unseen.to(means)
         # A node is strange if its code, or its own features, lie far from its cluster's.
         along = multiply(block.inputs, means.T).gather(1, labels[:, None])[:, 0]
@@ -127,22 +133,12 @@ class Labeller:
         trust = (self.stability[labels] * nearness)[:, None]
         return trust * probabilities + (1 - trust) / len(self.centers)
 
-    def _collect(
-        self,
-        rows: Rows,
-        graph: Graph | None,
-        compute: Callable[[Encoded], Tensor],
-        width: int,
-        with_unseen: bool,
-    ) -> Tensor:
-        found = torch.empty(len(rows), width)
-        for span, block in self._blocks(rows, graph, range(len(rows)), with_unseen):
-            found[span] = compute(block)
-        return found
+    @property
+    def _widest(self) -> int:
+        assert isinstance(self.encoder, Stack)
+        return max(self.encoder.widest, len(self.centers))
 
-    def _blocks(
-        self, rows: Rows, graph: Graph | None, within: range, with_unseen: bool
-    ) -> Iterator[tuple[slice, Encoded]]:
+    def _walk(self, rows: Rows, graph: Graph | None, with_unseen: bool, ranks: Ranks = ALONE) -> Walk:
         assert self.encoder is not None
         if isinstance(self.encoder, NodeEncoder):
             nodes = Inputs(rows, self.scaling, CPU, whole=True)
@@ -150,14 +146,17 @@ class Labeller:
             labels, cells = nearest_center(codes, self.centers)[0], None
             if with_unseen and self.levels.means is not None:
                 cells = node_cells(self.levels, self.encoder.surroundings(nodes.whole(), graph), labels)
-            yield slice(None), Encoded(nodes.whole(), nodes.unseen, codes, labels, cells)
-            return
+            return Walk(
+                [slice(None)], lambda _: Encoded(nodes.whole(), nodes.unseen, codes, labels, cells=cells)
+            )
         device, rough = self.centers.device, None
         is_worth_it = len(rows) >= MANY_ROWS and len(self.centers) > 1 and device == CPU
         if self.may_round and is_worth_it and has_fast_bfloat16(device):
             rough = RoughEncoder(self.encoder, self.centers, self.prototypes.means)
-        for span in rows.spans(max(self.encoder.widest // (2 if rough else 1), len(self.centers)), within):
-            yield span, self._encoded(*scaled(rows, span, self.scaling, device, with_unseen), rough)
+        return Walk(
+            rows.spans(self._widest, ranks.shard(len(rows))),
+            lambda span: self._encoded(*scaled(rows, span, self.scaling, device, with_unseen), rough),
+        )
 
     def _encoded(self, block: Block, unseen: Tensor, rough: RoughEncoder | None = None) -> Encoded:
         assert isinstance(self.encoder, Stack)
@@ -167,16 +166,26 @@ class Labeller:
         codes = self.encoder(inputs)
         return Encoded(inputs, unseen, codes, nearest_center(codes, self.centers)[0])
 
-    def _gathered(
-        self, blocks: Iterator[tuple[slice, Encoded]], n: int, keep_codes: bool, ranks: Ranks
-    ) -> Assessment:
+    def _assessed(self, walk: Walk, n: int, keep_codes: bool, ranks: Ranks) -> Assessment:
         width = self.centers.shape[1] * keep_codes
-        parts = torch.empty(n, dtype=torch.int16), torch.empty(n), torch.empty(n), torch.empty(n, width)
-        for span, block in blocks:
-            found = torch.cat([self.scores(block), block.codes[:, :width]], 1).cpu()  # one wait for a GPU
-            for part, values in zip(parts, [*found.T[:3], found[:, 3:]], strict=True):
+        parts = [torch.empty(n, 1, dtype=torch.int16), *(torch.empty(n, size) for size in (1, 1, width))]
+        *scores, codes = self._collect(
+            walk, lambda block: torch.cat([self.scores(block), block.codes[:, :width]], 1), parts, ranks
+        )
+        return Assessment._make([*(part[:, 0] for part in scores), codes])
+
+    def _collect(
+        self, walk: Walk, compute: Callable[[Encoded], Tensor], parts: list[Tensor], ranks: Ranks = ALONE
+    ) -> list[np.ndarray]:
+        """`parts` share out the columns of `compute`'s result, so a GPU is waited for once a block."""
+
+        def fill(span: slice) -> None:
+            found = compute(walk.encode(span)).cpu().split([part.shape[1] for part in parts], 1)
+            for part, values in zip(parts, found, strict=True):
                 part[span] = values
-        return Assessment(*(ranks.share_shards(part).numpy() for part in parts))
+
+        for_blocks(fill, walk.spans, self.centers.is_cpu)
+        return [ranks.share_shards(part).numpy() for part in parts]
 
 
 def node_cells(levels: Levels, points: Tensor, labels: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from fastdc.data.rows import Rows
 from fastdc.features.scaling import Scaling
 from fastdc.ops.blocks import Results, by_row_blocks
 from fastdc.ops.kmeans import cluster_means, lloyd
-from fastdc.ops.nearest import smallest
+from fastdc.ops.nearest import two_smallest
 from fastdc.runtime.state_file import storable
 
 _CELLS = 32
@@ -53,15 +53,15 @@ class Prototypes:
         A batch of like anomalies can have a cell or a small cluster to itself. So those count only together
         with the next nearest prototype.
         """
-        norms = self.means.square().sum(1)
+        norms, weights = self.means.square().sum(1), -2 * self.means.T
 
         def nearest(block: Tensor) -> Results:
-            scores = torch.addmm(norms, block, self.means.T, alpha=-2)
-            sure = scores[:, : self.n_sure].amin(1)
-            squares = torch.minimum(smallest(scores, 2)[0].mean(1), sure) + block.square().sum(1)
+            scores = torch.mm(block, weights).add_(norms)
+            (_, first, second), sure = two_smallest(scores), scores[:, : self.n_sure].amin(1)
+            squares = torch.minimum((first + second) / 2, sure) + block.square().sum(1)
             return (squares.clamp_min_(0) / block.shape[1],), ()
 
-        return by_row_blocks(nearest, max(self.means.shape), points)[0][0]
+        return by_row_blocks(nearest, max(self.means.shape) // 4 + 1, points)[0][0]
 
 
 def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> float:

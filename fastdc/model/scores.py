@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from fastdc.data.rows import NUMBERS_PER_CHUNK, spans
-from fastdc.ops import nearest_center
+from fastdc.ops.nearest import nearest_center, squared_gaps
 from fastdc.ops.student_t import over_clusters
 from fastdc.runtime.ranks import ALONE, Ranks
 from fastdc.runtime.state_file import storable
+from fastdc.runtime.threads import for_blocks
 
 N_TYPICAL_ROWS = 10
 _N_QUANTILES = 501
@@ -50,7 +51,7 @@ class Confidence:
         spread = spread or 1.0
         if neighbor_labels.numel() == 0:
             return cls(spread, _POWERS[1])
-        logits = cls(spread, 1.0)._logits(codes, centers)
+        logits = cls(spread, 1.0)._logits(squared_gaps(codes, centers))
         observed, (low, high) = float(logits.gather(1, neighbor_labels).mean()), _POWERS
         for _ in range(_HALVINGS):  # the likeliest power expects the logit that was observed
             power = (low * high) ** 0.5
@@ -58,15 +59,12 @@ class Confidence:
             low, high = (power, high) if expected < observed else (low, power)
         return cls(spread, (low * high) ** 0.5)
 
-    def probabilities(self, codes: Tensor, centers: Tensor) -> Tensor:
-        return over_clusters(torch.softmax, self._logits(codes, centers))
+    def probabilities(self, squares: Tensor) -> Tensor:
+        """From the codes' squared gaps to the centres, which it overwrites."""
+        return over_clusters(torch.softmax, self._logits(squares))
 
-    def _logits(self, codes: Tensor, centers: Tensor) -> Tensor:
-        origin = centers.mean(0)
-        codes, centers = codes - origin, centers - origin
-        squares = torch.addmm(centers.square().sum(1), codes, centers.T, alpha=-2)
-        squares += codes.square().sum(1, keepdim=True)
-        return squares.clamp_min_(0).add_(self.spread).log_().mul_(-self.power)
+    def _logits(self, squares: Tensor) -> Tensor:
+        return squares.add_(self.spread).log_().mul_(-self.power)
 
 
 def quantile_table(strangeness: np.ndarray) -> np.ndarray:
@@ -78,8 +76,8 @@ def quantile_table(strangeness: np.ndarray) -> np.ndarray:
 
 def as_quantile(strangeness: np.ndarray, table: np.ndarray, ranks: Ranks = ALONE) -> np.ndarray:
     shares, found = np.linspace(0, 1, len(table)), np.empty(len(strangeness), np.float32)
-    for span in spans(ranks.shard(len(found)), 1):
-        found[span] = np.interp(strangeness[span], table, shares)
+    blocks = spans(ranks.shard(len(found)), 1)
+    for_blocks(lambda span: np.copyto(found[span], np.interp(strangeness[span], table, shares)), blocks)
     return ranks.share_shards(torch.from_numpy(found)).numpy()
 
 

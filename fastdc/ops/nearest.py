@@ -45,3 +45,20 @@ def smallest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
         torch.gather(scores, 1, columns[-1], out=value)
         scores.scatter_(1, columns[-1], torch.inf)
     return values[..., 0].T, torch.cat(columns, 1)
+
+
+def two_smallest(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Where each row's smallest score is, that score, and the next one."""
+    columns = row_argmin(scores)[:, None]
+    first = scores.gather(1, columns)
+    second = scores.scatter_(1, columns, torch.inf).amin(1)
+    scores.scatter_(1, columns, first)
+    return columns[:, 0], first[:, 0], second
+
+
+def squared_gaps(points: Tensor, others: Tensor) -> Tensor:
+    """Between all pairs, by one product in their own type."""
+    origin = others.mean(0)  # near it, little is rounded
+    points, others = points - origin, others - origin
+    products = torch.mm(points, others.T.mul(-2)).add_(others.square().sum(1))
+    return products.add_(points.square().sum(1, keepdim=True)).clamp_min_(0)

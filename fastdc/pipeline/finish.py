@@ -52,7 +52,7 @@ def finish(
         labeller = replace(labeller, levels=labeller.levels.keeping(np.flatnonzero(is_used)))
         found = found._replace(cells=(is_used.cumsum(dtype=np.int16) - 1)[found.cells])
     labels, count = labeller.levels.clusters(found.cells), len(labeller.centers)
-    quantiles, limits = quantile_table(found.strangeness), None
+    quantiles, limits = quantile_table(found.strangeness[own]), None
     quantiles[1:] = np.maximum(quantiles[1:] + calibration.flattery, quantiles[0])
     if request.parameters["noise"]:
         limits = noise_limits(found.strangeness[own], labels[own], count, calibration.halfway)

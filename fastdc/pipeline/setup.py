@@ -79,8 +79,12 @@ def set_up(request: Request, reading: Reading) -> tuple[Table, Config, Job]:
     if ranks.size > 1:
         ranks.check_same(f"{len(rows)} {take_census(rows.spread(_COMPARED_ROWS)).fingerprint}", "rows")
     census, graph = take_census(rows, ranks), request.neighbors
-    if count != "auto" and census.n_distinct < count and not (edges is not None and edges.nnz):
-        raise ValueError(f"X has {census.n_distinct} distinct rows, fewer than n_clusters={count}")
+    if (
+        count != "auto"
+        and not (edges is not None and edges.nnz)
+        and (found := census.n_distinct(count)) < count
+    ):
+        raise ValueError(f"X has {found} distinct rows, fewer than n_clusters={count}")
     if earlier.fingerprint == census.fingerprint and earlier.n_rows == len(rows):
         graph, seeds = earlier.neighbors if graph is None else graph, seeds or earlier.seeds
         rows = replace(rows, batches=rows.batches or earlier.batches)

@@ -17,6 +17,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 _SECONDS_BETWEEN_LOOKS = (0.02, 0.1)  # at first, and after that
@@ -53,18 +54,19 @@ def giving_way(n_threads: int) -> Iterator[None]:
 def _watch(done: threading.Event) -> None:
     global _crowded_until
     sleeper: threading.Thread | None = None
-    looked, queued = time.monotonic(), _seconds_queued()
+    looked, queued, used = time.monotonic(), _seconds_queued(), _seconds_of_others()
     for pause in chain(_SECONDS_BETWEEN_LOOKS, repeat(_SECONDS_BETWEEN_LOOKS[-1])):
         if time.monotonic() < _crowded_until and not (sleeper and sleeper.is_alive()):
             sleeper = threading.Thread(target=_hold_idle_team, args=(done,), daemon=True)
             sleeper.start()
         if done.wait(pause):
             break
-        now, latest = time.monotonic(), _seconds_queued()
+        now, latest, total = time.monotonic(), _seconds_queued(), _seconds_of_others()
         delay = sum(seconds - queued[thread] for thread, seconds in latest.items() if thread in queued)
-        if delay > _CROWDED_SHARE * (now - looked):
+        # Our own threads also queue for a moment, while OpenMP's still spin and another pool starts.
+        if min(delay, total - used) > _CROWDED_SHARE * (now - looked):
             _crowded_until = now + _SECONDS_ASLEEP
-        looked, queued = now, latest
+        looked, queued, used = now, latest, total
     if sleeper:
         sleeper.join()
 
@@ -74,6 +76,12 @@ def _hold_idle_team(done: threading.Event) -> None:
     _library.GOMP_parallel(_library.omp_get_thread_num, None, (os.cpu_count() or 1) + 1, 0)
     while (left := _crowded_until - time.monotonic()) > 0 and not done.wait(left):
         pass
+
+
+def _seconds_of_others() -> float:
+    """The processor time that other processes have had."""
+    machine = psutil.cpu_times()
+    return machine.user + machine.nice + machine.system - time.process_time()
 
 
 def _seconds_queued() -> dict[str, float]:

@@ -1,7 +1,9 @@
 """How many threads torch and the native code use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TypeVar
 
 import torch
 
@@ -9,11 +11,33 @@ from fastdc.runtime import openmp
 from fastdc.runtime.quota import cpu_quota
 
 _WORTH_SHARING = 1e7  # multiply-adds in one call
+_FEWEST_BLOCKS = 2  # for each thread
+
+Block, Result = TypeVar("Block"), TypeVar("Result")
 
 
 def threads_for(multiply_adds: float) -> AbstractContextManager[None]:
     """For a run of calls of this size. Small ones gain nothing from threads, and lose much under load."""
     return thread_count(1) if multiply_adds < _WORTH_SHARING else nullcontext()
+
+
+def for_blocks(job: Callable[[Block], Result], blocks: Iterable[Block], on_cpu: bool = True) -> list[Result]:
+    """Many blocks go to a thread each, which is far quicker than sharing every small call among threads."""
+    blocks = list(blocks)
+    if on_cpu and 1 < torch.get_num_threads() <= len(blocks) // _FEWEST_BLOCKS:
+        return on_single_threads(job, blocks)
+    return [*map(job, blocks)]
+
+
+def on_single_threads(job: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:
+    """The rounding then does not depend on the number of threads."""
+    n_threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(n_threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        return [*pool.map(job, blocks)]
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(n_threads)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fastdc.features.metric import MANY_DIRECTIONS
 from fastdc.ops.kmeans import cluster_means
-from fastdc.ops.nearest import smallest
+from fastdc.ops.nearest import smallest, squared_gaps
 from fastdc.start.space import Geometry
 
 _SHRINKAGE = 0.3  # toward plain distances
@@ -22,8 +22,7 @@ def from_neighbors(points: Tensor, geometry: Geometry, offset: int = 0) -> Tenso
     few = points[distinct[offset % stride :: stride]]
     if len(few) <= _NEIGHBORS:
         return points
-    few = few - few.mean(0)
-    scores = torch.addmm(few.square().sum(1), few, few.T, alpha=-2).fill_diagonal_(torch.inf)
+    scores = squared_gaps(few, few).fill_diagonal_(torch.inf)
     return whitened(points, (few[:, None] - few[smallest(scores, _NEIGHBORS)[1]]).flatten(0, 1), geometry)
 
 

@@ -71,6 +71,7 @@ def test_a_crowded_machine_puts_threads_to_sleep_and_changes_no_result(blobs, mo
     X, before = np.tile(blobs[0], 4), (dict(os.environ), threading.active_count())
     quiet = MDEC(8, random_state=0, n_jobs=2).fit(X)
     monkeypatch.setattr(openmp, "_seconds_queued", lambda: {"a thread": time.monotonic()})
+    monkeypatch.setattr(openmp, "_seconds_of_others", time.monotonic)
     with mock.patch.object(openmp, "_hold_idle_team", wraps=openmp._hold_idle_team) as hold:
         crowded = MDEC(8, random_state=0, n_jobs=2).fit(X)
     assert hold.called and np.array_equal(quiet.embedding_, crowded.embedding_)

@@ -54,7 +54,7 @@ def test_the_sample_is_evenly_spaced_in_the_order_of_the_keys(n, n_values, count
     X = np.random.default_rng(seed).integers(-n_values, n_values, (n, 1))
     census = take_census(Rows(X))
     sample, places = census.spread(count), np.linspace(0, n - 1, min(count, n)).astype(int)
-    assert len(set(sample)) == len(places) and census.n_distinct == len(np.unique(X))
+    assert len(set(sample)) == len(places) and census.n_distinct(n + 1) == len(np.unique(X))
     np.testing.assert_array_equal(census.keys[sample], np.sort(census.keys)[places])
 
 

@@ -59,11 +59,13 @@ def test_each_released_format_opens(version):
     expected = json.loads((RELEASED / f"version{version}.json").read_text())
     for name, case in expected.items():
         model = fastdc.load(RELEASED / f"version{version}-{name}.safetensors")
-        X = pd.DataFrame(case["rows"])
-        graph = {"adjacency": np.array(case["edges"])} if "edges" in case else {}
-        assert model.predict(X, **graph).tolist() == case["labels"]
-        np.testing.assert_allclose(model.transform(X, **graph), case["codes"], rtol=1e-3, atol=1e-3)
-        np.testing.assert_allclose(model.outlier_score(X, **graph), case["outlier_scores"], atol=0.01)
+        X = case.get("texts") or pd.DataFrame(case["rows"])
+        given = {"adjacency": np.array(case["edges"])} if "edges" in case else {}
+        given |= {"batch": case["batch"]} if "batch" in case else {}
+        assert "names" not in case or model.cluster_names_ == case["names"]
+        assert model.predict(X, **given).tolist() == case["labels"]
+        np.testing.assert_allclose(model.transform(X, **given), case["codes"], rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(model.outlier_score(X, **given), case["outlier_scores"], atol=0.01)
 
 
 def test_the_file_holds_no_rows_and_does_not_grow(tmp_path):
