@@ -107,7 +107,7 @@ def calibrate_graph(
         inputs.width > 0
     )  # a node with neither edges nor features belongs nowhere
     nodes = Encoded(features, inputs.unseen + torch.from_numpy(~is_known), trained.codes, labels, cells=cells)
-    usual = _usual(labeller.strangeness(nodes).numpy()[is_known], labels.numpy()[is_known], len(centers))
+    usual = _usual(labeller.strangeness(nodes)[0].numpy()[is_known], labels.numpy()[is_known], len(centers))
     return Calibration(replace(labeller, usual=usual), start.structure), nodes
 
 

@@ -26,6 +26,7 @@ from fastdc.runtime.state_file import storable
 from fastdc.runtime.threads import for_blocks
 
 _TINY = 1e-3  # a strangeness that is mere rounding; the rows have a mean square of 1
+_RIVAL_DOUBT = 0.2  # at most, since a curved cluster's rows may well lie nearer to another's mean
 _NODES_PER_BLOCK = 8192
 
 
@@ -80,7 +81,7 @@ class Labeller:
         def compute(block: Encoded) -> Tensor:
             # In float32, exp and log round a row differently at the end of a block.
             chances = self.confidence.probabilities(squared_gaps(block.codes.double(), self.centers.double()))
-            return self._doubted(chances, block.labels, self.strangeness(block))
+            return self._doubted(chances, block.labels, *self.strangeness(block))
 
         walk = self._walk(rows, graph, with_unseen=True)
         return self._collect(walk, compute, [torch.empty(len(rows), len(self.centers))])[0]
@@ -107,30 +108,32 @@ class Labeller:
             cells = block.cells
         elif self.levels.means is not None:
             cells = self.levels.cells(block.labels, densify(block.inputs))
-        strangeness = self.strangeness(block)
+        strangeness, contested = self.strangeness(block)
         squares = squared_gaps(codes, centers) if block.squares is None else block.squares
         own = self.confidence.probabilities(squares).gather(1, block.labels[:, None]).float()
-        return torch.column_stack([cells.float(), self._doubted(own, block.labels, strangeness), strangeness])
+        own = self._doubted(own, block.labels, strangeness, contested)
+        return torch.column_stack([cells.float(), own, strangeness])
 
-    def strangeness(self, block: Encoded) -> Tensor:
+    def strangeness(self, block: Encoded) -> tuple[Tensor, Tensor | float]:
+        """Also how contested each row's label is, from 0 to 1."""
         means, labels = self.prototypes.means, block.labels
         if isinstance(self.encoder, Stack):  # it maps any input near some centre, so the code says nothing
-            return self.prototypes.gaps(densify(block.inputs)) + block.unseen.to(means)
+            gaps, contested = self.prototypes.measure(densify(block.inputs), labels)
+            return gaps + block.unseen.to(means), contested
         # A node is strange if its code, or its own features, lie far from its cluster's.
         along = multiply(block.inputs, means.T).gather(1, labels[:, None])[:, 0]
         squares = row_lengths(block.inputs).square() - 2 * along + means.square().sum(1)[labels]
-        return (
-            squares / max(means.shape[1], 1)
-            + (block.codes - self.centers[labels]).square().sum(1)
-            + block.unseen
-        )
+        in_code = (block.codes - self.centers[labels]).square().sum(1)
+        return squares / max(means.shape[1], 1) + in_code + block.unseen, 0.0
 
-    def _doubted(self, probabilities: Tensor, labels: Tensor, strangeness: Tensor) -> Tensor:
-        """Where the cluster may not come back, or the row lies far from it, any cluster is as likely."""
+    def _doubted(
+        self, probabilities: Tensor, labels: Tensor, strangeness: Tensor, contested: Tensor | float
+    ) -> Tensor:
+        """Any cluster is as likely where the row's may not come back, lies far away, or has a close rival."""
         if self.stability is None or self.usual is None:
             return probabilities
         nearness = ((self.usual[labels] + _TINY) / (strangeness + _TINY)).clamp(0, 1).square()
-        trust = (self.stability[labels] * nearness)[:, None]
+        trust = (self.stability[labels] * nearness * (1 - _RIVAL_DOUBT * contested**2))[:, None]
         return trust * probabilities + (1 - trust) / len(self.centers)
 
     @property

@@ -33,6 +33,7 @@ class Prototypes:
 
     means: Tensor
     n_sure: int  # the first so many are those of large clusters
+    places: Tensor | None = None  # of each cluster's own mean
 
     @classmethod
     def fit(cls, rows: Tensor, labels: Tensor) -> "Prototypes":
@@ -45,23 +46,34 @@ class Prototypes:
         cell_means, cell_sizes = cluster_means(rows, cells, _CELLS)
         # A cell of few rows would all but store a training row.
         cell_means = cell_means.where(cell_sizes[:, None] >= _MIN_CELL, means[sizes.argmax()])
-        return cls(torch.cat([means[is_large], means[~is_large], cell_means]), int(is_large.sum()))
+        order = (~is_large).argsort(stable=True)
+        return cls(torch.cat([means[order], cell_means]), int(is_large.sum()), order.argsort())
 
     def gaps(self, points: Tensor) -> Tensor:
-        """The mean square distance to the nearest prototype.
+        return self.measure(points, None)[0]
+
+    def measure(self, points: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The mean square distance to the nearest prototype, and how contested each row's label is.
 
         A batch of like anomalies can have a cell or a small cluster to itself. So those count only together
-        with the next nearest prototype.
+        with the next nearest prototype. A label is wholly contested if another cluster's mean is as near.
         """
         norms, weights = self.means.square().sum(1), -2 * self.means.T
 
-        def nearest(block: Tensor) -> Results:
-            scores = torch.mm(block, weights).add_(norms)
+        def nearest(block: Tensor, labels: Tensor | None = None) -> Results:
+            scores, lengths = torch.mm(block, weights).add_(norms), block.square().sum(1)
             (_, first, second), sure = two_smallest(scores), scores[:, : self.n_sure].amin(1)
-            squares = torch.minimum((first + second) / 2, sure) + block.square().sum(1)
-            return (squares.clamp_min_(0) / block.shape[1],), ()
+            gaps = (torch.minimum((first + second) / 2, sure) + lengths).clamp_min_(0) / block.shape[1]
+            if labels is None or self.places is None:
+                return (gaps, torch.zeros_like(gaps)), ()
+            places = self.places[labels, None]
+            own = scores.gather(1, places)[:, 0] + lengths
+            rival = scores.scatter_(1, places, torch.inf)[:, : len(self.places)].amin(1) + lengths
+            return (gaps, (own / rival).nan_to_num_(1).clamp_(0, 1)), ()
 
-        return by_row_blocks(nearest, max(self.means.shape) // 4 + 1, points)[0][0]
+        given = (points,) if labels is None else (points, labels)
+        (gaps, contested), _ = by_row_blocks(nearest, max(self.means.shape) // 4 + 1, *given)
+        return gaps, contested
 
 
 def flattery(rows: Rows, labels: Tensor, scaling: Scaling, n_fitted: int) -> float:
