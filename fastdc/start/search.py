@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fastdc.graph.knn import knn_graph
+from fastdc.ops.components import principal_axes
 from fastdc.start import metric
 from fastdc.start.candidates import Candidate, Search, candidates, choose
 from fastdc.start.communities import Communities
@@ -18,6 +19,7 @@ from fastdc.start.structure import find_structure
 from fastdc.start.voting import majority
 
 N_NEIGHBORS = 10
+_SURVEYED_WIDTH = 128  # a survey's cost grows with the cube of the columns
 _HARMLESS_COPIES = 0.02  # a share of the rows, if there are many
 
 
@@ -73,6 +75,8 @@ def survey(points: Tensor, labels: Tensor, geometry: Geometry, seed: int) -> Par
     """The levels, stability and structure of clusters that were found in another way."""
     if labels.max() == 0 or labels.max() + 1 == len(points):
         return Partition(labels, outline=Outline.flat(labels.numpy(), float(labels.max() == 0)))
+    if points.shape[1] > _SURVEYED_WIDTH:
+        points = points @ principal_axes(points, _SURVEYED_WIDTH)[1]
     space = space_of(points, geometry, np.ones(len(points)), seed)
     search = Search.of(space, 1, seed)
     natural = natural_partition(search)

@@ -95,6 +95,14 @@ def test_a_sample_keeps_a_distant_group_of_one_row_in_2000(width):
     assert np.array_equal(labels == labels[y == 3][0], y == 3)
 
 
+def test_the_paper_preset_never_decomposes_a_matrix_of_all_the_columns(monkeypatch):
+    sizes, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: sizes.append(len(matrix)) or eigh(matrix))
+    short = {"hidden_dims": (16,), "pretrain_steps": 10, "max_iter": 2}
+    MDEC(3, preset="paper", random_state=0, **short).fit(large_data.topics(600, 1500, 0.05, 3)[0])
+    assert 0 < max(sizes) < 300
+
+
 def test_hundreds_of_uneven_clusters():
     X, y = large_data.blobs(48, 1 / np.arange(1, 201), 2)(np.random.default_rng(0), 20_000)
     model = MDEC(200, random_state=0).fit(X)

@@ -26,7 +26,7 @@ NUMBERED = ["cluster 0", "cluster 1", "cluster 2"]
 
 
 def named(labels=KINDS, **evidence):
-    return name_clusters(Evidence(**evidence), np.asarray(labels)[:, None])[0]
+    return name_clusters(Evidence(**evidence), np.asarray(labels, int)[:, None])[0]
 
 
 def table(frame):

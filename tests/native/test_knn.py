@@ -146,8 +146,8 @@ def test_wide_rows_are_projected_alike_on_any_threads(monkeypatch):
     monkeypatch.setattr(knn_hnsw, "MIN_PROJECTED_SHAPE", (4096, 256))
     X = (blobs(4200, 260) + 0.3 * noise(4200, 260)).astype(np.float32)
     X[:16] = X[16] + 4 * noise(16, 260)[0] + 0.5 * noise(16, 260)  # a group that the projection cannot see
-    assert knn_hnsw._projection(torch.from_numpy(X), torch.get_num_threads()).shape == (4200, 64)
-    assert knn_hnsw._projection(torch.from_numpy(noise(4200, 600)).float(), torch.get_num_threads()) is None
+    assert knn_hnsw._projection(torch.from_numpy(X)).shape == (4200, 64)
+    assert knn_hnsw._projection(torch.from_numpy(noise(4200, 600)).float()) is None
     graph = knn_graph(X, K, n_jobs=1, random_state=0)
     check(X, graph, K, 0.98, rows=range(16, 4200, 40))
     check(X, graph, K, 0.98, rows=range(16))
