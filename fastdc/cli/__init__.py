@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. A bad argument exits with status 2."""
     args = parse(argv)
     console = Console(args.quiet)
-    atexit.register(gc.freeze)  # spares the last collection, which takes half a second once torch is loaded
+    atexit.register(_skip_last_collection)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.always(f"warning: {message}")
@@ -32,6 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.always(f"fastdc: error: {_describe(error)}")
         return 1
     return 0
+
+
+def _skip_last_collection() -> None:
+    """It takes half a second once torch is loaded. But without it, Triton reports its objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _describe(error: Exception) -> str:

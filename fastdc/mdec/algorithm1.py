@@ -16,7 +16,8 @@ from fastdc.runtime.threads import for_blocks
 
 STAGE = "clustering"
 Callback = Callable[[int, np.ndarray], None]
-_DOMINANT_SHARE = 0.9  # a start cluster this large may swallow the others without any divergence
+# The largest start cluster may swallow this much without any divergence, if the rows hold no real groups.
+_SWALLOWED_SHARE, _SWALLOWED_ROWS = 0.1, 50
 
 
 def encode(encoder: Stack, inputs: Inputs, ranks: Ranks) -> Tensor:
@@ -41,6 +42,7 @@ def refresh(objective: Objective) -> Tensor:
 def cluster(objective: Objective, start: Tensor, callback: Callback | None) -> tuple[Tensor, dict[str, list]]:
     """Train the objective's network in place. Returns the last labels, and a history of the refreshes."""
     config, n_rows = objective.config, len(start)
+    may_be_swallowed = max(_SWALLOWED_SHARE * n_rows, _SWALLOWED_ROWS)
 
     def has_converged(record: Record) -> bool:
         history = record.notes.setdefault("history", {name: [] for name in ("step", "label_change", *TERMS)})
@@ -50,7 +52,7 @@ def cluster(objective: Objective, start: Tensor, callback: Callback | None) -> t
         previous, record.notes["labels"] = record.notes.get("labels"), labels
         if previous is None:  # the first labels are the start's, so they say nothing about convergence
             return False
-        if labels.min() == labels.max() and torch.bincount(start).max() < _DOMINANT_SHARE * n_rows:
+        if labels.min() == labels.max() and n_rows - torch.bincount(start).max() > may_be_swallowed:
             raise DivergenceError(STAGE, "all rows fell into one cluster")
         change = int((labels != previous).sum()) / n_rows
         for entries, value in zip(history.values(), [record.step, change, *record.losses], strict=True):

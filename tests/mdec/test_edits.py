@@ -77,6 +77,27 @@ def test_a_split_finds_groups_inside_a_cluster_and_labels_new_rows():
     assert adjusted_rand_score(Y, model.labels_) > 0.99 and adjusted_rand_score(y, model.predict(new)) > 0.99
 
 
+def test_a_few_rows_that_are_all_equally_far_apart_can_be_split():
+    words = [
+        "today",
+        "now",
+        "again",
+        "help",
+        "urgent",
+        "thanks",
+        "sorry",
+        "hello",
+        "quickly",
+        "asap",
+        "soon",
+        "yesterday",
+    ]
+    texts = [f"{topic} {word}" for topic in ("my card was stolen", "refund that order") for word in words]
+    for seed in range(12):
+        model = fastdc.MDEC(2, encoder="tfidf", random_state=seed).fit(texts)
+        assert model.split(texts, 0).n_clusters_ == 3
+
+
 def test_a_split_of_cells_chooses_its_own_genes():
     rng, y = np.random.default_rng(0), np.arange(600) % 3
     rates = np.full((3, 3000), 0.3)
