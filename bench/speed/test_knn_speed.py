@@ -1,7 +1,7 @@
 """The neighbour graph and its communities beside hnswlib, pynndescent and igraph, on torch's thread count."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from fastdc import knn_graph
+from fastdc.graph.knn_hnsw import FULL
 from fastdc.graph.partition import communities, modularity
 
 K = 10
@@ -31,10 +32,13 @@ class Problem:
         self.radii = exact.kneighbors(self.X[self.sample])[0][:, -1:]
 
     def recall(self, indices: np.ndarray) -> str:
+        return f"recall {self.share_found(indices):.3f}"
+
+    def share_found(self, indices: np.ndarray) -> float:
         found, own = indices[self.sample].astype(np.int64), self.sample[:, None]
         distances = np.linalg.norm(self.X[found] - self.X[own], axis=2)
         hits = ((distances <= self.radii * (1 + 1e-5)) & (found != own)).sum(axis=1)
-        return f"recall {hits.clip(max=K).mean() / K:.3f}"
+        return float(hits.clip(max=K).mean() / K)
 
 
 @pytest.fixture(scope="module")
@@ -81,12 +85,16 @@ def test_knn_pynndescent(measure: Callable, problem: Callable, name: str) -> Non
     pynndescent = pytest.importorskip("pynndescent")
     task = problem(name)
 
-    def search(X: np.ndarray = task.X) -> np.ndarray:
-        index = pynndescent.NNDescent(X, n_neighbors=K + 1, n_jobs=torch.get_num_threads(), random_state=0)
+    def search(count: int) -> np.ndarray:
+        index = pynndescent.NNDescent(
+            task.X, n_neighbors=count, n_jobs=torch.get_num_threads(), random_state=0
+        )
         return index.neighbor_graph[0]
 
-    search(task.X[:2000])  # compiles it
-    measure(f"kNN, k = {K}, {name}", "pynndescent, warm", search, rounds=1, warmup=0, note=task.recall)
+    # Longer lists raise its recall. These trials also compile it.
+    count = next(count for count in range(K + 1, 99, 2) if task.share_found(search(count)) >= FULL.recall)
+    title = f"kNN, k = {K}, {name}"
+    measure(title, "pynndescent, warm", partial(search, count), rounds=2, warmup=0, note=task.recall)
 
 
 @pytest.mark.parametrize("variant", ["fastdc", "igraph"])

@@ -157,7 +157,7 @@ class Labeller:
         if self.may_round and is_worth_it and has_fast_bfloat16(device):
             rough = RoughEncoder(self.encoder, self.centers, self.prototypes.means)
         return Walk(
-            rows.spans(self._widest, ranks.shard(len(rows))),
+            rows.spans(self._widest // (2 if rough else 1), ranks.shard(len(rows))),
             lambda span: self._encoded(*scaled(rows, span, self.scaling, device, with_unseen), rough),
         )
 

@@ -12,11 +12,16 @@ from fastdc.ops.checks import check_alpha, check_tensors
 from fastdc.ops.nearest import row_argmin
 from fastdc.ops.student_t import assign, pull, squared_distances
 
+_FEW_DIFFERENCES = 1 << 15  # up to here, autograd's calls cost less than our own backward pass
+
 
 def soft_assign(z: Tensor, mu: Tensor, alpha: float = 1.0) -> Tensor:
     """Q (n, K) for codes `z` (n, d) and centres `mu` (K, d), differentiable in both."""
     check_tensors(z=(z, "n d"), mu=(mu, "K d"))
     check_alpha(alpha)
+    if z.is_cpu and len(z) * mu.numel() <= _FEW_DIFFERENCES and not triton_kernels(z, mu):
+        differences = z.to(result_dtype(z, mu))[:, None] - mu
+        return assign(differences.square().sum(2), alpha)[0]
     return SoftAssign.apply(z, mu, float(alpha))
 
 
@@ -37,21 +42,18 @@ def assignment_summary(z: Tensor, mu: Tensor, alpha: float) -> tuple[Tensor, Ten
 
 
 class SoftAssign(torch.autograd.Function):
-    """The backward pass works Q out again, and unless they are few, the distances too."""
+    """Keeps only z and mu for the backward pass, which works Q out again."""
 
     @staticmethod
     def forward(ctx: Any, z: Tensor, mu: Tensor, alpha: float) -> Tensor:
         ctx.save_for_backward(z, mu)
-        ctx.alpha, ctx.kept = alpha, ()
+        ctx.alpha = alpha
         if kernels := triton_kernels(z, mu, embedding_dim=z.shape[1]):
             return kernels.soft_assign(z, mu, alpha)
         dtype, centers = result_dtype(z, mu), mu.double()
 
-        def assignments(block: Tensor) -> Results:
-            distances = squared_distances(block.double(), centers, dtype)
-            if block is z:
-                ctx.kept = (distances.clone(),)
-            return (assign(distances, alpha)[0],), ()
+        def assignments(z: Tensor) -> Results:
+            return (assign(squared_distances(z.double(), centers, dtype), alpha)[0],), ()
 
         (q,), _ = by_row_blocks(assignments, max(mu.shape), z)
         return q
@@ -65,15 +67,14 @@ class SoftAssign(torch.autograd.Function):
             return dz, dmu, None
         centers = mu.double()
 
-        def gradients(z: Tensor, dq: Tensor, kept: Tensor | None = None) -> Results:
+        def gradients(z: Tensor, dq: Tensor) -> Results:
             z = z.double()
-            distances = squared_distances(z, centers, dq.dtype) if kept is None else kept.clone()
-            q, inverse = assign(distances, alpha)
+            q, inverse = assign(squared_distances(z, centers, dq.dtype), alpha)
             # Eqs. 11 and 12 hold for any loss, with −∂loss/∂log q = −q dq in place of p.
             p = q * dq
             weights = p.addcmul_(q, p.sum(1, keepdim=True), value=-1).mul_(inverse)
             dz, dmu = pull(weights, z, centers, -(alpha + 1))
             return (dz,), (dmu,)
 
-        (dz,), (dmu,) = by_row_blocks(gradients, max(mu.shape), z, dq, *ctx.kept)
+        (dz,), (dmu,) = by_row_blocks(gradients, max(mu.shape), z, dq)
         return dz, dmu, None

@@ -1,5 +1,7 @@
 """torch's path against the float64 reference, finite differences and the equations' own properties."""
 
+from unittest import mock
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -13,6 +15,12 @@ from fastdc import ops
 
 def assert_matches_reference(case, tolerance, seed=0):
     assert {name: error for name, error in errors(case, seed=seed).items() if error > tolerance} == {}
+
+
+@pytest.fixture(scope="module", autouse=True, params=[assignment._FEW_DIFFERENCES, -1], ids=["few", "many"])
+def either_backward_pass(request):
+    with mock.patch.object(assignment, "_FEW_DIFFERENCES", request.param):
+        yield
 
 
 @pytest.mark.parametrize("case", AWKWARD, ids=str)
