@@ -112,9 +112,9 @@ def huge(folder: Path, data: Path) -> Comparisons:
     large_data.mapped(path, source, HUGE_ROWS, "int8")
     job, name = ("fit", path, "-k", 100, "-o", output), f"fit, {HUGE_ROWS:,} × 64 int8, K = 100"
     yield name, fastdc(*job), "faiss's sampled k-means", python("-c", FAISS, path, output)
-    torchrun = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2
-    shared = python(*torchrun, "-m", "fastdc", *job, "--threads", 1, "-q")
-    yield "the same on two ranks of one thread", shared, "one rank", fastdc(*job, "--threads", 1)
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"
+    two, one = (python(*torchrun, count, "-m", "fastdc", *job, "--threads", 1, "-q") for count in (2, 1))
+    yield "the same on two ranks of one thread", two, "one rank", one
 
 
 def main() -> None:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import faiss
 import numpy as np
-from sklearn.cluster import KMeans
 
 import fastdc
 from bench import datasets, large_data, peers
@@ -34,16 +34,21 @@ def measured(data: str, method: str, y: np.ndarray, job: Callable[[], Any]) -> R
     ]
 
 
+def sampled_kmeans(X: np.ndarray, n_clusters: int) -> np.ndarray:
+    """On the 256 rows a cluster that faiss would keep, and then each row to its nearest centre."""
+    kmeans = faiss.Kmeans(X.shape[1], n_clusters)
+    kmeans.train(X[:: max(len(X) // (256 * n_clusters), 1)].astype(np.float32))
+    blocks = np.array_split(X, len(X) // 65_536 + 1)
+    return np.concatenate([kmeans.assign(block.astype(np.float32))[1] for block in blocks])
+
+
 def compare(name: str, X: Any, y: np.ndarray, n_clusters: int, rivals: list[str]) -> Iterator[Row]:
     name = f"{name}, {X.shape[0]:,} × {X.shape[1]:,}, K = {n_clusters:,}"
-    models = {"fastdc": fastdc.MDEC(n_clusters, random_state=0, verbose=False)}
-    if "k-means" in rivals:
-        models["k-means"] = KMeans(n_clusters, n_init=1, random_state=0)
-    for method, model in models.items():
-        yield measured(name, f"{method}: fit", y, partial(model.fit_predict, X))
-        if "k-means" in rivals:
-            yield measured("", f"{method}: predict", y, partial(model.predict, X))
-        name = ""
+    model = fastdc.MDEC(n_clusters, random_state=0, verbose=False)
+    yield measured(name, "fastdc: fit", y, partial(model.fit_predict, X))
+    if "faiss" in rivals:
+        yield measured("", "fastdc: predict", y, partial(model.predict, X))
+        yield measured("", "faiss: fit", y, partial(sampled_kmeans, X, n_clusters))
     if "EVoC" in rivals:
         peers.evoc(X[:5000], n_clusters, 0)
         yield measured("", "EVoC: fit", y, partial(peers.evoc, X, n_clusters, 0))
@@ -59,7 +64,7 @@ def parts(options: argparse.Namespace) -> dict[str, Callable[[], Iterator[Row]]]
     def growth() -> Iterator[Row]:
         for n_rows in (MILLION, 10 * MILLION):
             yield from on_map(
-                "blobs", partial(large_data.blobs, 128, np.ones(100)), n_rows, "float16", 100, []
+                "blobs", partial(large_data.blobs, 128, np.ones(100)), n_rows, "float16", 100, options.rivals
             )
 
     def sparse() -> Iterator[Row]:
@@ -74,7 +79,7 @@ def parts(options: argparse.Namespace) -> dict[str, Callable[[], Iterator[Row]]]
         "news": partial(on_map, "noisy news", news, MILLION, "float16", 20, options.rivals),
         "mnist": partial(on_map, "moved MNIST", mnist, MILLION, "uint8", 10, options.rivals),
         "growth": growth,
-        "many": partial(on_map, "blobs of Zipf sizes", zipf, MILLION, "float16", 1000, []),
+        "many": partial(on_map, "blobs of Zipf sizes", zipf, MILLION, "float16", 1000, options.rivals),
         "sparse": sparse,
     }
 
@@ -82,7 +87,7 @@ def parts(options: argparse.Namespace) -> dict[str, Callable[[], Iterator[Row]]]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="wide, news, mnist, growth, many or sparse; by default all")
-    parser.add_argument("--rivals", nargs="*", choices=["k-means", "EVoC"], default=["k-means", "EVoC"])
+    parser.add_argument("--rivals", nargs="*", choices=["faiss", "EVoC"], default=["faiss"])
     parser.add_argument("--data", type=Path, default=datasets.DEFAULT_FOLDER)
     parser.add_argument("--out", type=Path, default=Path("build/scale"))
     options = parser.parse_args()

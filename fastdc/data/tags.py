@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_COUNTED_AT_ONCE = 1 << 20
 _GAPS = {"", "nan", "<NA>", "None"}
 _UNKNOWN_CLASSES = {"", "nan", "<na>", "na", "n/a", "null", "-1"}
 
@@ -38,6 +39,14 @@ def read_seeds(values: Any, n_rows: int) -> Tags:
     return _read(
         values, n_rows, "seeds", lambda text: None if text.lower() in _UNKNOWN_CLASSES else text.lower()
     )
+
+
+def count_each(codes: np.ndarray, length: int = 0) -> np.ndarray:
+    """`np.bincount`, which would first copy all the codes to 64 bits."""
+    counts = np.zeros(max(int(codes.max(initial=-1)) + 1, length), np.int64)
+    for block in np.array_split(codes, len(codes) // _COUNTED_AT_ONCE + 1):
+        counts += np.bincount(block, minlength=len(counts))
+    return counts
 
 
 def spread_within(codes: np.ndarray, quotas: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastdc.data.tags import count_each
 from fastdc.model.calibration import Calibration
 from fastdc.model.catalog import Catalog
 from fastdc.model.drift import Reference
@@ -48,7 +49,7 @@ def finish(
     table, own = features.table, features.table.trained
     calibration, found, labeller = trained.calibration, trained.found, trained.calibration.labeller
     if labeller.levels.means is not None:  # a cell that got no row would leave a gap in some level
-        is_used = np.bincount(found.cells) > 0
+        is_used = count_each(found.cells) > 0
         labeller = replace(labeller, levels=labeller.levels.keeping(np.flatnonzero(is_used)))
         found = found._replace(cells=(is_used.cumsum(dtype=np.int16) - 1)[found.cells])
     labels, count = labeller.levels.clusters(found.cells), len(labeller.centers)
@@ -101,7 +102,7 @@ def finish(
     atypicality = outlier_scores[own] - confidence[own] - _CENTRALITY_WEIGHT * trained.centrality
     best = typical_rows(np.where(public[own] < 0, -1, labels[own]), atypicality, count)
     typical = [reading.places(own[index]) for index in best]
-    catalog = replace(catalog, sizes=np.bincount(found.cells[public >= 0], minlength=len(paths)))
+    catalog = replace(catalog, sizes=count_each(found.cells[public >= 0], len(paths)))
     catalog = catalog.described(numbers.tolist(), labeller.stability, labeller.centers, typical)
     catalog = with_names(
         catalog, evidence_of(reading, labeller.scaling, request.expression), rows.level_labels

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from bench.gpu.cases import AWKWARD, Case, errors, make_inputs, results
 from bench.reference import ops as reference
 from fastdc import ops
+from fastdc.ops import assignment
 
 
 def assert_matches_reference(case, tolerance, seed=0):

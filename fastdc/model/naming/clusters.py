@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastdc.data.tags import count_each
+
 FEWEST_HOLDERS = 2  # a word, gene or category that fewer rows hold would give a row away
 FEWEST_FOR_FIGURES = 5  # so would the mean of fewer rows
 _FEWEST_SAMPLED = 30  # rows of a cell, whatever the budget
@@ -39,7 +41,7 @@ class Clusters(NamedTuple):
     @classmethod
     def of(cls, level_labels: np.ndarray) -> "Clusters":
         cells = level_labels[:, -1]
-        cell_sizes, levels = np.bincount(cells + 1)[1:], []
+        cell_sizes, levels = count_each(cells + 1)[1:], []
         some_row = np.zeros(len(cell_sizes) + 1, np.int32)  # of each cell; the last one gathers the noise
         some_row[cells] = np.arange(len(cells), dtype=np.int32)
         for owners in np.where(cell_sizes > 0, level_labels[some_row[:-1]].T.astype(np.intp), -1):
