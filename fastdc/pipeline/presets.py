@@ -30,9 +30,14 @@ def _code_size(shape: Shape) -> int:
     return 16 if shape.n_clusters <= 16 else 32 if shape.n_clusters <= 128 else 64
 
 
+def _crowding(shape: Shape) -> float:
+    """With many clusters, a step costs more, and a batch shows too few of them for a long step."""
+    return 1 + shape.n_clusters / 200
+
+
 def _round(shape: Shape) -> float:
-    """The steps between two refreshes. With many clusters, a step costs more and gains less."""
-    return min(shape.n_rows / 800, 100) / (1 + shape.n_clusters / 200)
+    """The steps between two refreshes."""
+    return min(shape.n_rows / 800, 100) / _crowding(shape)
 
 
 def _rounds(count: int, fewest: int) -> Callable[[Shape], int]:
@@ -89,7 +94,7 @@ FAST: dict[str, Any] = PAPER | {
     "reconstruction_weight": 0.1,
     "clustering_weight": 1.0,
     "batch_size": lambda shape: _between(256, 4 * math.sqrt(shape.n_rows), 512) // 64 * 64,
-    "learning_rate": 0.02,
+    "learning_rate": lambda shape: 0.02 / _crowding(shape),
     "decay_share": 1.0,
     "warm_up": 10,  # Adam's first steps are its largest, and would undo a closed-form fit
     "pretrain_steps": _rounds(1, fewest=3),
@@ -105,7 +110,7 @@ THOROUGH: dict[str, Any] = FAST | {
     "quick_search": lambda shape: shape.n_rows > 100_000,
     "n_starts": 4,
     "n_searches": 11,
-    "learning_rate": 0.01,
+    "learning_rate": lambda shape: 0.01 / _crowding(shape),
     "pretrain_steps": _rounds(4, fewest=10),
     "update_interval": _rounds(1, fewest=10),
     "tol": 0.0,

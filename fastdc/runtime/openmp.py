@@ -13,14 +13,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 
-_SECONDS_BETWEEN_LOOKS = (0.02, 0.1)  # at first, and after that
+_SECONDS_UNWATCHED, _SECONDS_BETWEEN_LOOKS = 0.005, 0.08
+_TICKS = 0.02  # seconds by which the kernel's count of processor time may be off
 _SECONDS_ASLEEP = 1.0  # before spinning is tried again
 _CROWDED_SHARE = 0.3  # of one thread's time, spent queueing for a processor
 _PAUSE_SOFT = 1
@@ -53,18 +53,20 @@ def giving_way(n_threads: int) -> Iterator[None]:
 
 def _watch(done: threading.Event) -> None:
     global _crowded_until
+    if done.wait(_SECONDS_UNWATCHED):  # a look would take longer than a small prediction
+        return
     sleeper: threading.Thread | None = None
     looked, queued, used = time.monotonic(), _seconds_queued(), _seconds_of_others()
-    for pause in chain(_SECONDS_BETWEEN_LOOKS, repeat(_SECONDS_BETWEEN_LOOKS[-1])):
+    while True:
         if time.monotonic() < _crowded_until and not (sleeper and sleeper.is_alive()):
             sleeper = threading.Thread(target=_hold_idle_team, args=(done,), daemon=True)
             sleeper.start()
-        if done.wait(pause):
+        if done.wait(_SECONDS_BETWEEN_LOOKS):
             break
         now, latest, total = time.monotonic(), _seconds_queued(), _seconds_of_others()
         delay = sum(seconds - queued[thread] for thread, seconds in latest.items() if thread in queued)
         # Our own threads also queue for a moment, while OpenMP's still spin and another pool starts.
-        if min(delay, total - used) > _CROWDED_SHARE * (now - looked):
+        if min(delay, total - used - _TICKS) > _CROWDED_SHARE * (now - looked):
             _crowded_until = now + _SECONDS_ASLEEP
         looked, queued, used = now, latest, total
     if sleeper:

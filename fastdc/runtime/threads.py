@@ -10,10 +10,11 @@ import torch
 from fastdc.runtime import openmp
 from fastdc.runtime.quota import cpu_quota
 
-_WORTH_SHARING = 1e7  # multiply-adds in one call
+_WORTH_SHARING = 5e7  # multiply-adds in one call
 _FEWEST_BLOCKS = 2  # for each thread
 
-Block, Result = TypeVar("Block"), TypeVar("Result")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
 
 
 def threads_for(multiply_adds: float) -> AbstractContextManager[None]:
