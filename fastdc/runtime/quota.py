@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+_WORTH_A_LOOK = 1e5  # bytes; looking takes as long as a small prediction
 OWN_GROUPS = Path("/proc/self/cgroup")
 GROUPS = Path("/sys/fs/cgroup")
 # The limit, the use, and the lines of memory.stat that count file pages, in cgroups 2 and 1.
@@ -41,7 +42,7 @@ def available_memory() -> int:
 
 
 def check_memory(needed_bytes: float, job: str) -> None:
-    if needed_bytes > (available := available_memory()):
+    if needed_bytes > _WORTH_A_LOOK and needed_bytes > (available := available_memory()):
         raise MemoryError(
             f"{job} would need about {needed_bytes / 1e9:,.1f} GB of memory, "
             f"and {available / 1e9:,.1f} GB is available"

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import torch
 
-from fastdc.runtime import openmp
+from fastdc.runtime import openblas, openmp
 from fastdc.runtime.quota import cpu_quota
 
 _WORTH_SHARING = 5e7  # multiply-adds in one call
@@ -54,7 +54,7 @@ def thread_count(n_jobs: int | None) -> Iterator[None]:
     try:
         if count != before:
             torch.set_num_threads(count)
-        with openmp.giving_way(count):
+        with openblas.on_one_thread(), openmp.giving_way(count):
             yield
     finally:
         if count != before:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from fastdc import MDEC
-from fastdc.runtime import openmp, quota, ranks
+from fastdc.runtime import openblas, openmp, quota, ranks
 from fastdc.runtime.device import Demand
 from fastdc.runtime.threads import thread_count
 from tests.machine.cuda_stand_in import gpus
@@ -130,3 +131,18 @@ def test_a_bare_process_group_moves_cpu_tensors_through_the_ranks_own_gpu(group,
     with gpus():
         joined, device = ranks.join_ranks("cpu", None, Demand(0, 0), True)
         assert device.type == "cpu" and joined.sum(torch.ones(2)).tolist() == [2, 2]
+
+
+def test_overlapping_jobs_leave_openblas_as_it_was():
+    def counts():
+        return {pool["num_threads"] for pool in openblas._own_pools().info()}
+
+    if not counts():
+        pytest.skip("NumPy has no OpenBLAS with threads of its own")
+    with openblas._own_pools().limit(limits=2), ExitStack() as first, ExitStack() as second:
+        first.enter_context(openblas.on_one_thread())
+        second.enter_context(openblas.on_one_thread())
+        first.close()
+        assert counts() == {1}
+        second.close()
+        assert counts() == {2}
