@@ -69,9 +69,8 @@ class Labeller:
 
     def codes(self, rows: Rows, graph: Graph | None) -> np.ndarray:
         walk = replace(self, may_round=False)._walk(rows, graph, with_unseen=False)
-        return self._collect(
-            walk, lambda block: block.codes, [torch.empty(len(rows), self.centers.shape[1])]
-        )[0]
+        found = torch.empty(len(rows), self.centers.shape[1])
+        return self._collect(walk, lambda block: block.codes, [found])[0]
 
     def labels(self, rows: Rows, graph: Graph | None) -> np.ndarray:
         walk, found = self._walk(rows, graph, with_unseen=False), torch.empty(len(rows), 1, dtype=torch.int16)

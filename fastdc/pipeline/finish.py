@@ -11,6 +11,7 @@ from fastdc.data.tags import count_each
 from fastdc.model.calibration import Calibration
 from fastdc.model.catalog import Catalog
 from fastdc.model.drift import Reference
+from fastdc.model.labeller import Labeller
 from fastdc.model.model import Model, Result
 from fastdc.model.outliers import noise_limits
 from fastdc.model.scores import Assessment, quantile_table, typical_rows
@@ -58,19 +59,6 @@ def finish(
     if request.parameters["noise"]:
         limits = noise_limits(found.strangeness[own], labels[own], count, calibration.halfway)
         limits += max(calibration.flattery, 0)
-    has_features = table.rows.n_columns > 0
-    resolved = {
-        **config.values,
-        **trained.resolved,
-        "n_clusters": count,
-        "scale": labeller.scaling.kind if has_features else None,
-        "metric": labeller.scaling.metric if has_features else None,
-        "column_weights": request.parameters["column_weights"],
-        "encoder": table.reading.embedding.embedder.name if table.reading.embedding else None,
-        "device": str(job.device),
-        "n_jobs": torch.get_num_threads(),
-        "random_state": job.seed,
-    }
     reading, previous = table.reading, request.previous
     numbers, changes = cluster_numbers(table, request, labels, count)
     n_numbers = max(numbers.max() + 1, len(previous.catalog.names) if previous else 0)
@@ -82,7 +70,7 @@ def finish(
     model = Model(
         request.estimator,
         request.parameters,
-        resolved,
+        _resolved(job, request, table, config, labeller) | trained.resolved,
         reading.columns,
         labeller,
         numbers,
@@ -118,6 +106,21 @@ def finish(
         None if trained.start is None else by_row(table, trained.start.numpy()),
         Groundwork(early, table.fingerprint, len(table.rows), *given),
     )
+
+
+def _resolved(job: Job, request: Request, table: Table, config: Config, labeller: Labeller) -> dict[str, Any]:
+    has_features, embedding = table.rows.n_columns > 0, table.reading.embedding
+    return {
+        **config.values,
+        "n_clusters": len(labeller.centers),
+        "scale": labeller.scaling.kind if has_features else None,
+        "metric": labeller.scaling.metric if has_features else None,
+        "column_weights": request.parameters["column_weights"],
+        "encoder": embedding.embedder.name if embedding else None,
+        "device": str(job.device),
+        "n_jobs": torch.get_num_threads(),
+        "random_state": job.seed,
+    }
 
 
 def by_row(table: Table, labels: np.ndarray) -> np.ndarray:
