@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from fastdc.runtime.threads import thread_count
@@ -73,7 +72,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 def own_torch_state(n_jobs: int | None = None) -> Iterator[None]:
     """Run in float32 on `n_jobs` threads, with new tensors on the CPU, whatever the caller has set."""
     # Once it has freed a block this large, glibc stops handing each temporary back to the kernel.
-    np.empty(_LARGEST_KEPT_BYTES, np.uint8)
+    torch.UntypedStorage(_LARGEST_KEPT_BYTES, device=CPU)
     dtype = torch.get_default_dtype()
     try:
         torch.set_default_dtype(torch.float32)
