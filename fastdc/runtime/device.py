@@ -12,7 +12,6 @@ from fastdc.runtime.threads import thread_count
 CPU = torch.device("cpu")
 # About ten seconds on two cores, which is what a GPU needs to start and to compile the kernels.
 WORK_WORTH_A_GPU = 1.5e11
-_LARGEST_KEPT_BYTES = 30 << 20  # see M_MMAP_THRESHOLD in mallopt(3)
 
 
 class Demand(NamedTuple):
@@ -71,8 +70,6 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 @contextmanager
 def own_torch_state(n_jobs: int | None = None) -> Iterator[None]:
     """Run in float32 on `n_jobs` threads, with new tensors on the CPU, whatever the caller has set."""
-    # Once it has freed a block this large, glibc stops handing each temporary back to the kernel.
-    torch.UntypedStorage(_LARGEST_KEPT_BYTES, device=CPU)
     dtype = torch.get_default_dtype()
     try:
         torch.set_default_dtype(torch.float32)
