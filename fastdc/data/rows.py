@@ -62,12 +62,16 @@ class Rows:
             return max(1, self.matrix.nnz // max(self.matrix.shape[0], 1))
         return max(1, self.matrix.shape[1])
 
+    @property
+    def places(self) -> np.ndarray:
+        """Of these rows in the matrix."""
+        return np.arange(len(self)) if self.row_order is None else self.row_order
+
     def subset(self, index: Index) -> "Rows":
         """The same source, seen through these row numbers."""
         if self.row_order is None and isinstance(index, np.ndarray) and index.dtype.kind == "i":
             return replace(self, row_order=index)
-        order = np.arange(len(self)) if self.row_order is None else self.row_order
-        return replace(self, row_order=order[index])
+        return replace(self, row_order=self.places[index])
 
     def spread(self, count: int) -> "Rows":
         """At most `count` evenly spaced rows."""

@@ -12,7 +12,6 @@ from fastdc.mdec.objective import TERMS, Objective
 from fastdc.runtime.ranks import Ranks
 from fastdc.runtime.runner import DivergenceError
 from fastdc.runtime.steps import Record, train
-from fastdc.runtime.threads import for_blocks
 
 STAGE = "clustering"
 Callback = Callable[[int, np.ndarray], None]
@@ -23,8 +22,8 @@ _SWALLOWED_SHARE, _SWALLOWED_ROWS = 0.1, 50
 def encode(encoder: Stack, inputs: Inputs, ranks: Ranks) -> Tensor:
     """Every row's code. Each rank encodes its shard."""
     codes = torch.empty(len(inputs), len(encoder.layers[-1].bias), device=inputs.device)
-    spans = inputs.spans(encoder.widest, ranks.shard(len(inputs)))
-    for_blocks(lambda span: codes[span].copy_(encoder(inputs.take(span))), spans, codes.is_cpu)
+    for span in inputs.spans(encoder.widest, ranks.shard(len(inputs))):
+        codes[span] = encoder(inputs.take(span))
     return ranks.share_shards(codes)
 
 

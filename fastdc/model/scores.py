@@ -69,9 +69,8 @@ class Confidence:
 
 def quantile_table(strangeness: np.ndarray) -> np.ndarray:
     """A table of fixed size from which `as_quantile` ranks new values among these."""
-    ordered, places = np.sort(strangeness), np.linspace(0, len(strangeness) - 1, _N_QUANTILES)
-    below, above = ordered[np.array([np.floor(places), np.ceil(places)], np.int64)].astype(np.float64)
-    return below + (above - below) * (places % 1)  # np.quantile is ten times slower for so many
+    n = len(strangeness)  # np.quantile is slow for so many quantiles
+    return np.interp(np.linspace(0, n - 1, _N_QUANTILES), np.arange(n), np.sort(strangeness))
 
 
 def as_quantile(strangeness: np.ndarray, table: np.ndarray, ranks: Ranks = ALONE) -> np.ndarray:

@@ -47,7 +47,7 @@ class Trained(NamedTuple):
 def finish(
     job: Job, request: Request, features: Features, config: Config, start: Partition | None, trained: Trained
 ) -> Fitted:
-    table, own = features.table, features.table.trained
+    table, own = features.table, features.table.sample.places
     calibration, found, labeller = trained.calibration, trained.found, trained.calibration.labeller
     if labeller.levels.means is not None:  # a cell that got no row would leave a gap in some level
         is_used = count_each(found.cells) > 0

@@ -78,7 +78,7 @@ def _train_mdec(
     calibration = replace(calibration, labeller=replace(calibration.labeller, may_round=job.bfloat16))
     labeller, rows = calibration.labeller.to(job.device), table.rows
     if len(inputs) == len(rows):
-        found = labeller.assess_scaled(inputs, np.argsort(table.trained), job.ranks)
+        found = labeller.assess_scaled(inputs, np.argsort(table.sample.places), job.ranks)
     else:  # the codes would be most of the result, so rows that are not in memory get theirs on demand
         is_held = job.ranks.size == 1 and not isinstance(rows.matrix, np.memmap)
         found = labeller.assess(rows, None, keep_codes=is_held, ranks=job.ranks)

@@ -109,7 +109,7 @@ def read_past(request: Request, reading: Reading, sample: Rows) -> Past | None:
     labels = theirs.spread(result.description.labels, -1)[reading.usable]
     if labels.max() < 0:
         raise ValueError("none of X's rows belongs to a cluster of previous; fit without it")
-    trained = np.arange(len(sample)) if sample.row_order is None else sample.row_order
+    trained = sample.places
     # A text that the old vocabulary cannot read has no label, so any row can stand in for it.
     places = theirs.spread(np.arange(len(theirs.rows)), 0)[reading.places(trained)]
     comparison = previous.reference.compare(*previous.evidence(theirs, found), places)

@@ -42,11 +42,6 @@ class Table(NamedTuple):
         return self.reading.rows
 
     @property
-    def trained(self) -> np.ndarray:
-        """The places of `sample` among `rows`."""
-        return np.arange(len(self.sample)) if self.sample.row_order is None else self.sample.row_order
-
-    @property
     def edges(self) -> sparse.csr_array | None:
         return self.reading.edges
 

@@ -79,7 +79,7 @@ def find_neighbors(job: Job, features: Features, config: GraphConfig) -> Neighbo
     if config.count == 0:
         return Neighbors(torch.empty(n, 0, dtype=torch.int64), torch.empty(n, 0))
     if table.neighbors is not None:
-        order = table.trained
+        order = table.sample.places
         return Neighbors(torch.from_numpy(np.argsort(order)[table.neighbors[order]]), torch.empty(n, 0))
 
     def search() -> list[Tensor]:

@@ -28,7 +28,7 @@ def steer(
 ) -> Partition:
     """`free` is the start that the data gives alone. Seeds come last, so they overrule a previous model."""
     table, count = features.table, None if isinstance(config.n_clusters, str) else config.n_clusters
-    order = slice(None) if table.sample.row_order is None else table.sample.row_order
+    order = table.sample.places
 
     def steered() -> Partition:
         points, start, held = features.points.cpu(), free, None

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import torch
 
 from fastdc.model.scores import typical_rows
+from fastdc.ops import kmeans
 from fastdc.plot import view
 from fastdc.plot.drawing import densest
 
@@ -41,9 +42,8 @@ def levels_of(model: Any, shown: view.Map) -> list[Level]:
 
 def cluster_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Indexed by cluster number, with that of noise last."""
-    count, slots = labels.max() + 2, labels % (labels.max() + 2)
-    weights = (1 / np.bincount(slots)[slots]).astype(np.float32)
-    return sparse.csr_array((weights, (slots, np.arange(len(slots)))), (count, len(slots))) @ points
+    count = int(labels.max()) + 2
+    return kmeans.cluster_means(torch.from_numpy(points), torch.from_numpy(labels % count), count)[0].numpy()
 
 
 def _level(model: Any, shown: view.Map, level: int, is_main: bool) -> Level:

@@ -44,17 +44,18 @@ class Search(NamedTuple):
 
 
 def candidates(search: Search, n_clusters: int) -> list[Candidate]:
-    found = []
-    for kind, clusters in _partitions(search, n_clusters):
+    space, found = search.space, []
+    offers = [(*offer, 0.0) for offer in _partitions(search, n_clusters)]
+    for kind, clusters, head_start in [*offers, *_on_leading_components(space, n_clusters)]:
         if isinstance(clusters, Tensor):
             if np.count_nonzero(np.bincount(clusters.numpy())) < n_clusters:
                 continue
-            clusters = Communities.of(search.space, clusters.numpy())
-        found.append(Candidate(kind, clusters.labels, quality(search.space, clusters)))
-    return found + _on_leading_components(search.space, n_clusters)
+            clusters = Communities.of(space, clusters.numpy())
+        found.append(Candidate(kind, clusters.labels, quality(space, clusters) + head_start))
+    return found
 
 
-def _on_leading_components(space: Space, n_clusters: int) -> list[Candidate]:
+def _on_leading_components(space: Space, n_clusters: int) -> list[tuple[str, Communities | Tensor, float]]:
     """For rows that are mostly noise, as bags of words are.
 
     Their neighbours share single words, and the graph's score rewards clusters of one word each.
@@ -65,10 +66,7 @@ def _on_leading_components(space: Space, n_clusters: int) -> list[Candidate]:
         return []
     points = normalize(space.smooth @ principal_axes(_sampled(space.smooth, n_clusters), n_clusters)[1])
     centers = kmeans(_sampled(points, n_clusters), n_clusters, 0, _KMEANS_STARTS, _LLOYD_STEPS).centers
-    labels = lloyd(points, centers, _LLOYD_STEPS, rough=True).labels.numpy()
-    if np.count_nonzero(np.bincount(labels)) < n_clusters:
-        return []
-    return [Candidate("means", labels, quality(space, Communities.of(space, labels)) + head_start)]
+    return [("means", lloyd(points, centers, _LLOYD_STEPS, rough=True).labels, head_start)]
 
 
 def choose(search: Search, entries: list[Candidate], natural: np.ndarray) -> Candidate:
